@@ -1,0 +1,23 @@
+//! Image stacks, photos and tables, in and out.
+//!
+//! Stacks and tables are streamed, so memory does not grow with their length. Every file is written
+//! whole or not at all, and every error names its file.
+//!
+//! Images are row-major, with the origin at the top left, `x` to the right and `y` down.
+
+mod error;
+mod files;
+mod output;
+mod photo;
+mod stack;
+mod table;
+
+pub use error::{Context, Error, Result};
+pub use files::{distinct_names, extension, find_files, is_hidden};
+pub use output::{PendingFile, protect_inputs, write_file};
+pub use photo::{PHOTO_EXTENSIONS, is_colour, read_photo};
+pub use stack::{Calibration, Channel, Frame, STACK_EXTENSIONS, Selection, Stack, Unit, write_stack};
+pub use table::{Row, TABLE_EXTENSIONS, TableReader, TableWriter, Value};
+
+/// The most pixels in one frame or photo.
+pub const MOST_PIXELS: u64 = 400_000_000;

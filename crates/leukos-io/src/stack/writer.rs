@@ -1,0 +1,117 @@
+//! Writes float32 frames as OME-TIFF or NumPy.
+
+use std::io::{self, BufWriter, Seek, Write};
+use std::path::Path;
+
+use npyz::WriterBuilder;
+use tiff::encoder::{TiffEncoder, TiffKind, colortype};
+use tiff::tags::Tag;
+use zip::write::SimpleFileOptions;
+
+use super::Frame;
+use crate::{Context, Error, PendingFile, Result, extension};
+
+/// Past this size, with room for directories, a TIFF needs 64-bit offsets.
+const CLASSIC_TIFF_BYTES: usize = 4_000_000_000;
+
+/// Writes phase frames of `[frames, height, width]` in the format of the extension: `.tif` and
+/// `.npz` with their calibration, `.npy` without.
+pub fn write_stack(
+    path: &Path,
+    shape: [usize; 3],
+    pixel_size_um: f64,
+    wavelength_nm: f64,
+    frames: impl Iterator<Item = Frame>,
+) -> Result<()> {
+    let format = extension(path);
+    if !["tif", "tiff", "npz", "npy"].contains(&&*format) {
+        return Err(Error::unsuitable(
+            path,
+            "does not end in a format that can be written",
+            "end it in .tif, .npz or .npy",
+        ));
+    }
+    let pending = PendingFile::create(path)?;
+    let mut output = BufWriter::new(pending.file());
+    let written = match &*format {
+        "npy" => write_npy(&mut output, &shape, frames.flat_map(|frame| frame.values)),
+        "npz" => write_npz(
+            &mut output,
+            shape,
+            [("pixel_size_um", pixel_size_um), ("wavelength_nm", wavelength_nm)],
+            frames,
+        ),
+        _ => {
+            let xml = ome_xml(shape, pixel_size_um, wavelength_nm);
+            match shape.iter().product::<usize>() * size_of::<f32>() < CLASSIC_TIFF_BYTES {
+                true => TiffEncoder::new(&mut output).and_then(|tiff| write_tiff(tiff, &xml, frames)),
+                false => TiffEncoder::new_big(&mut output).and_then(|tiff| write_tiff(tiff, &xml, frames)),
+            }
+            .map_err(io::Error::other)
+        }
+    };
+    written.and_then(|()| output.flush()).writing(path)?;
+    drop(output);
+    pending.commit()
+}
+
+fn write_npy<T: npyz::AutoSerialize>(
+    output: impl Write,
+    shape: &[usize],
+    values: impl IntoIterator<Item = T>,
+) -> io::Result<()> {
+    let shape: Vec<u64> = shape.iter().map(|&side| side as u64).collect();
+    let mut array =
+        npyz::WriteOptions::new().default_dtype().shape(&shape).writer(BufWriter::new(output)).begin_nd()?;
+    array.extend(values)?;
+    array.finish()
+}
+
+fn write_npz(
+    output: impl Write + Seek,
+    shape: [usize; 3],
+    numbers: [(&str, f64); 2],
+    frames: impl Iterator<Item = Frame>,
+) -> io::Result<()> {
+    let mut archive = zip::ZipWriter::new(output);
+    let options =
+        SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored).large_file(true);
+    archive.start_file("phase.npy", options)?;
+    write_npy(&mut archive, &shape, frames.flat_map(|frame| frame.values))?;
+    for (name, value) in numbers {
+        archive.start_file(format!("{name}.npy"), options)?;
+        write_npy(&mut archive, &[], [value])?;
+    }
+    Ok(archive.finish().map(drop)?)
+}
+
+fn write_tiff<W: Write + Seek, K: TiffKind>(
+    mut tiff: TiffEncoder<W, K>,
+    xml: &str,
+    frames: impl Iterator<Item = Frame>,
+) -> tiff::TiffResult<()> {
+    for (index, frame) in frames.enumerate() {
+        let mut page = tiff.new_image::<colortype::Gray32Float>(frame.width as u32, frame.height as u32)?;
+        if index == 0 {
+            page.encoder().write_tag(Tag::ImageDescription, xml)?;
+        }
+        page.write_data(&frame.values)?;
+    }
+    Ok(())
+}
+
+/// Lengths are in OME's default units, µm and nm, which keeps the text ASCII as TIFF requires.
+fn ome_xml([frames, height, width]: [usize; 3], pixel_size_um: f64, wavelength_nm: f64) -> String {
+    format!(
+        r#"<?xml version="1.0" encoding="UTF-8"?>
+<OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06" Creator="Leukos">
+<Image ID="Image:0">
+<Pixels ID="Pixels:0" Type="float" DimensionOrder="XYCZT" SizeX="{width}" SizeY="{height}" SizeC="1" SizeZ="1"
+ SizeT="{frames}" PhysicalSizeX="{pixel_size_um}" PhysicalSizeY="{pixel_size_um}">
+<Channel ID="Channel:0:0" Name="phase" SamplesPerPixel="1" ExcitationWavelength="{wavelength_nm}"/>
+<TiffData IFD="0" PlaneCount="{frames}"/>
+</Pixels>
+</Image>
+</OME>"#
+    )
+}
