@@ -38,6 +38,9 @@ pub(crate) fn read_picture(path: &Path) -> Result<DynamicImage> {
     if bytes.starts_with(&[0xFF, 0xD8]) && !jpeg_is_whole(&bytes) {
         return Err(Error::damaged(path, "the JPEG ends before its last row"));
     }
+    if holds_several_pictures(&bytes) {
+        return Err(Error::unsuitable(path, "holds several pictures", "save each as a file of its own"));
+    }
     let mut decoder = open_decoder(path, &bytes)?;
     let (width, height) = decoder.dimensions();
     check_size(path, width.into(), height.into())?;
@@ -93,6 +96,15 @@ fn jpeg_is_whole(bytes: &[u8]) -> bool {
             [] => return false,
         }
     }
+}
+
+/// A TIFF whose second page is as large as its first, and so no preview.
+fn holds_several_pictures(bytes: &[u8]) -> bool {
+    let same_size = |mut tiff: tiff::decoder::Decoder<_>| {
+        let first = tiff.dimensions()?;
+        Ok(tiff.more_images() && tiff.next_image().and_then(|()| tiff.dimensions())? == first)
+    };
+    tiff::decoder::Decoder::new(Cursor::new(bytes)).and_then(same_size).unwrap_or(false)
 }
 
 /// Cameras store 10, 12 or 14 bits in 16. A lit slide reaches the top bit that is in use.

@@ -1,0 +1,153 @@
+//! Each command as one call into the library.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use leukos::phase::{self, Fault, Simulation};
+use leukos::screening::{self, Fit};
+use leukos::smear::{self, Classifier, Dataset, Extras, Training};
+use leukos::{Analysis, Progress, Reference, Run, Skipped, Summary};
+
+use crate::arguments::{Analyze, Arguments, Command, Som, Train};
+use crate::terminal::Terminal;
+
+/// Returns the files that were left out.
+pub fn run(arguments: Arguments, terminal: &Terminal) -> Result<Vec<Skipped>> {
+    if let Some(threads) = arguments.threads {
+        rayon::ThreadPoolBuilder::new().num_threads(threads.get()).build_global()?;
+    }
+    Ok(match arguments.command {
+        Command::Demo { output } => announce(leukos::demo(&output, terminal)?, &output, terminal),
+        Command::Analyze(options) => analyze(options, terminal)?,
+        Command::Measure { inputs, table, samples, phase } => phase::measure_files(
+            &inputs,
+            table.output.as_deref(),
+            &phase.into(),
+            samples.sample_by.as_ref(),
+            terminal,
+        )?,
+        Command::Som(command) => som(command, terminal).map(|()| Vec::new())?,
+        Command::Segment { inputs, output, method: _, hull, roc, overlay } => {
+            smear::segment_files(&inputs, &output, Extras { hull, roc, overlay }, terminal)?
+        }
+        Command::Classify { inputs, model, table, samples } => smear::classify_files(
+            &inputs,
+            &required(model)?,
+            table.output.as_deref(),
+            samples.sample_by.as_ref(),
+            terminal,
+        )?,
+        Command::Train(Train {
+            datasets,
+            output,
+            arch,
+            from,
+            epochs,
+            validation,
+            group,
+            monitor,
+            learning_rate,
+            seed,
+        }) => {
+            let training = Training {
+                architecture: arch,
+                from,
+                epochs,
+                validation,
+                group,
+                monitor,
+                learning_rate,
+                seed,
+            };
+            smear::train(&datasets, &output, &training, terminal)?
+        }
+        Command::Evaluate { datasets, model, output } => {
+            evaluate(&datasets, &required(model)?, output.as_deref(), terminal)?
+        }
+        Command::Report { run } => Run::open(&run)?.write_views().map(|()| Vec::new())?,
+        Command::Simulate { output, cells, faults, kinds, seed } => {
+            let kinds = if kinds.is_empty() { Fault::ALL.into() } else { kinds };
+            let truth = Simulation { cells, faults, kinds, seed }.write(&output, terminal)?;
+            terminal.note(&format!("Wrote {} and its ground truth {}.", output.display(), truth.display()));
+            Vec::new()
+        }
+    })
+}
+
+fn required(model: Option<PathBuf>) -> Result<PathBuf> {
+    model.context("no model was given\n  make one with `leukos train`, and name it with --model <FILE>")
+}
+
+fn analyze(options: Analyze, terminal: &Terminal) -> Result<Vec<Skipped>> {
+    let reference = match options.detector {
+        Some(detector) => Reference::Detector(detector),
+        None if options.reference.is_empty() => Reference::Run,
+        None => Reference::Inputs(options.reference),
+    };
+    let analysis = Analysis {
+        kind: options.kind,
+        crops: options.crops,
+        model: options.model,
+        reference,
+        sample_by: options.samples.sample_by,
+        phase: options.phase.into(),
+        map: options.map.into(),
+        labels: options.labels,
+        simulated: false,
+    };
+    Ok(announce(
+        leukos::analyze(&options.inputs, &options.output, &analysis, terminal)?,
+        &options.output,
+        terminal,
+    ))
+}
+
+/// Prints a run's main figures, and on standard output where its report is.
+fn announce(summary: Summary, folder: &Path, terminal: &Terminal) -> Vec<Skipped> {
+    terminal.clear();
+    let Summary { counts, record, .. } = summary;
+    let (cells, frames) =
+        if record.kind == leukos::Kind::Phase { ("objects", "frames") } else { ("cells", "pictures") };
+    let flagged = counts.outliers.map(|outliers| format!(", and flagged {outliers}")).unwrap_or_default();
+    terminal.note(&format!(
+        "Found {} {cells} in {} {frames}{flagged}.\n{}",
+        counts.cells, record.frames, record.screening.note
+    ));
+    let _ = writeln!(std::io::stdout(), "{}", Run::report_path(folder).display());
+    record.skipped
+}
+
+fn som(command: Som, terminal: &Terminal) -> leukos::Result<()> {
+    match command {
+        Som::Fit { tables, output, columns, label, gate, map } => screening::fit_tables(
+            &tables,
+            &output,
+            &Fit { settings: map.into(), columns, label, gate },
+            terminal,
+        )
+        .map(drop),
+        Som::Score { detector, tables, table } => {
+            screening::score_tables(&detector, &tables, table.output.as_deref(), terminal)
+        }
+        Som::Plot { detector, table, output, label } => {
+            screening::plot(&detector, table.as_deref(), label.as_deref(), &output, terminal)
+        }
+    }
+}
+
+fn evaluate(
+    datasets: &[PathBuf],
+    model: &Path,
+    output: Option<&Path>,
+    terminal: &Terminal,
+) -> leukos::Result<Vec<Skipped>> {
+    leukos::io::protect_inputs(&[datasets, &[model.into()]].concat(), output.as_slice())?;
+    let mut classifier = Classifier::open(model)?;
+    let evaluations = Dataset::open_all(datasets, None)?
+        .into_iter()
+        .map(|dataset| smear::evaluate(&mut classifier, &dataset, terminal));
+    let evaluations = evaluations.collect::<leukos::Result<Vec<_>>>()?;
+    smear::write_evaluations(&evaluations, output)?;
+    Ok(evaluations.into_iter().flat_map(|evaluation| evaluation.skipped).collect())
+}

@@ -1,0 +1,45 @@
+//! Errors say what was found and, on a second line, the way out.
+
+use std::path::{Path, PathBuf};
+
+/// Why a stage failed.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// A file is missing, damaged or unsuitable.
+    #[error(transparent)]
+    File(#[from] leukos_io::Error),
+    /// What was asked cannot be done, whatever the files.
+    #[error("{problem}\n  {advice}")]
+    Request {
+        /// What was found.
+        problem: String,
+        /// The way out.
+        advice: String,
+    },
+    /// A run's database could not be read or written.
+    #[error("cannot use the run's database {}: {cause}\n  check the free space and the permissions, or analyse again", path.display())]
+    Database {
+        /// The database.
+        path: PathBuf,
+        /// What SQLite said.
+        cause: rusqlite::Error,
+    },
+}
+
+/// The result of a stage.
+pub type Result<T> = std::result::Result<T, Error>;
+
+impl Error {
+    pub(crate) fn request(problem: impl ToString, advice: impl ToString) -> Self {
+        Self::Request { problem: problem.to_string(), advice: advice.to_string() }
+    }
+
+    pub(crate) fn unsuitable(path: &Path, problem: impl Into<String>, advice: impl Into<String>) -> Self {
+        leukos_io::Error::unsuitable(path, problem, advice).into()
+    }
+
+    /// A fault of the program rather than of its input.
+    pub(crate) fn internal(cause: impl ToString) -> Self {
+        Self::request(cause, "this is a fault in Leukos: please report it")
+    }
+}

@@ -1,0 +1,144 @@
+//! A run: a folder with one database, and views of it that can be written again.
+
+use std::path::{Path, PathBuf};
+
+use leukos_io::{PendingFile, TableWriter, Value};
+use leukos_som::Detector;
+use rusqlite::types::{FromSql, ValueRef};
+use rusqlite::{Connection, OpenFlags, OptionalExtension, Params, Row};
+
+use crate::{Error, Result, report, screening};
+
+mod draft;
+mod summary;
+pub(crate) mod thumbnail;
+
+pub(crate) use draft::{Draft, check_place};
+pub use summary::{ClassCount, Counts, Model, Record, SampleSummary, Screening, Source, Summary};
+
+const DATABASE: &str = "run.sqlite";
+const TABLE: &str = "cells.csv";
+const SUMMARY: &str = "summary.json";
+const REPORT: &str = "report.html";
+/// Kept in SQLite's `user_version`.
+const FORMAT_VERSION: u32 = 1;
+/// Kept in SQLite's `application_id`: "Leuk".
+const APPLICATION_ID: u32 = 0x4C65_756B;
+
+/// A finished analysis.
+pub struct Run {
+    folder: PathBuf,
+    database: Connection,
+}
+
+/// A name as an SQL identifier. Class names reach column names.
+pub(crate) fn quoted(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
+
+impl Run {
+    /// Opens a run's folder for reading.
+    pub fn open(folder: &Path) -> Result<Self> {
+        let foreign =
+            || Error::unsuitable(folder, "is not a run", "give the folder that `leukos analyze` wrote");
+        let database = Connection::open_with_flags(folder.join(DATABASE), OpenFlags::SQLITE_OPEN_READ_ONLY)
+            .map_err(|_| foreign())?;
+        let run = Self { folder: folder.into(), database };
+        if run.value::<u32>("PRAGMA application_id", [])? != Some(APPLICATION_ID) {
+            return Err(foreign());
+        }
+        match run.value::<u32>("PRAGMA user_version", [])? {
+            Some(version) if version > FORMAT_VERSION => Err(Error::unsuitable(
+                folder,
+                format!("has format version {version}, which is newer than this release reads"),
+                "update Leukos",
+            )),
+            _ => Ok(run),
+        }
+    }
+
+    /// Where the report of the run in `folder` is.
+    pub fn report_path(folder: &Path) -> PathBuf {
+        folder.join(REPORT)
+    }
+
+    /// The detector that screened the cells, if one did.
+    pub fn detector(&self) -> Result<Option<Detector>> {
+        let bytes = self.value::<Vec<u8>>("SELECT value FROM settings WHERE name = 'detector'", [])?;
+        bytes.map(|bytes| screening::decode_detector(&self.folder, &bytes)).transpose()
+    }
+
+    /// Writes `cells.csv`, `summary.json` and `report.html` again.
+    pub fn write_views(&self) -> Result<()> {
+        self.views(&self.summary()?)?.into_iter().try_for_each(|view| Ok(view.commit()?))
+    }
+
+    fn views(&self, summary: &Summary) -> Result<Vec<PendingFile>> {
+        let json = serde_json::to_string_pretty(summary).map_err(Error::internal)? + "\n";
+        let written =
+            |name: &str, text: String| PendingFile::create(&self.folder.join(name))?.with(text.as_bytes());
+        let views = [written(SUMMARY, json)?, written(REPORT, report::render(self, summary)?)?];
+        Ok(self.table()?.into_iter().chain(views).collect())
+    }
+
+    fn table(&self) -> Result<Option<PendingFile>> {
+        let columns: Vec<(String, String)> =
+            self.rows("SELECT name, type FROM pragma_table_info('cells')", [])?;
+        let mut table = TableWriter::create(
+            Some(&self.folder.join(TABLE)),
+            &columns.iter().map(|(name, _)| name).collect::<Vec<_>>(),
+        )?;
+        self.for_each("SELECT * FROM cells ORDER BY id", [], |row| {
+            let value = |(index, (_, declared)): (usize, &(String, String))| match row.get_ref_unwrap(index) {
+                ValueRef::Integer(flag) if declared == "BOOLEAN" => Value::Flag(flag != 0),
+                ValueRef::Integer(number) => Value::Integer(number),
+                ValueRef::Real(number) => number.into(),
+                ValueRef::Text(text) => String::from_utf8_lossy(text).into_owned().into(),
+                ValueRef::Null | ValueRef::Blob(_) => Value::Empty,
+            };
+            Ok(table.write(columns.iter().enumerate().map(value))?)
+        })?;
+        Ok(table.into_pending()?)
+    }
+
+    pub(crate) fn has_column(&self, name: &str) -> Result<bool> {
+        Ok(self
+            .value::<bool>("SELECT true FROM pragma_table_info('cells') WHERE name = ?", [name])?
+            .is_some())
+    }
+
+    /// Names the database in an error from SQLite.
+    pub(crate) fn check<T>(&self, result: rusqlite::Result<T>) -> Result<T> {
+        result.map_err(|cause| Error::Database { path: self.folder.join(DATABASE), cause })
+    }
+
+    /// The first column of the first row.
+    pub(crate) fn value<T: FromSql>(&self, query: &str, parameters: impl Params) -> Result<Option<T>> {
+        self.check(self.database.query_row(query, parameters, |row| row.get(0)).optional())
+    }
+
+    /// Every row, as a tuple.
+    pub(crate) fn rows<T: for<'a> TryFrom<&'a Row<'a>, Error = rusqlite::Error>>(
+        &self,
+        query: &str,
+        parameters: impl Params,
+    ) -> Result<Vec<T>> {
+        let mut rows = Vec::new();
+        self.for_each(query, parameters, |row| self.check(T::try_from(row)).map(|row| rows.push(row)))?;
+        Ok(rows)
+    }
+
+    pub(crate) fn for_each(
+        &self,
+        query: &str,
+        parameters: impl Params,
+        mut visit: impl FnMut(&Row) -> Result<()>,
+    ) -> Result<()> {
+        let mut statement = self.check(self.database.prepare_cached(query))?;
+        let mut rows = self.check(statement.query(parameters))?;
+        while let Some(row) = self.check(rows.next())? {
+            visit(row)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,185 @@
+//! A run being written. An earlier run in the same folder stays whole until this one is.
+
+use std::path::{Path, PathBuf};
+
+use leukos_io::{PendingFile, Value};
+use leukos_som::Detector;
+use rusqlite::types::Value as Sql;
+use rusqlite::{Connection, params, params_from_iter};
+
+use super::thumbnail::Thumbnail;
+use super::{APPLICATION_ID, DATABASE, FORMAT_VERSION, REPORT, Record, Run, SUMMARY, Summary, TABLE, quoted};
+use crate::{Error, Result, screening};
+
+/// Removes a folder that the draft made, if nothing was put in it.
+struct NewFolder(Option<PathBuf>);
+
+impl Drop for NewFolder {
+    fn drop(&mut self) {
+        let _ = self.0.as_ref().map(std::fs::remove_dir);
+    }
+}
+
+/// The fields drop in order: the connection, its file, then the folder.
+pub struct Draft {
+    pub run: Run,
+    file: PendingFile,
+    _folder: NewFolder,
+    insert: String,
+    /// The number of cells, and so the next id.
+    pub cells: usize,
+}
+
+fn to_sql(value: Value) -> Sql {
+    match value {
+        Value::Empty => Sql::Null,
+        Value::Flag(flag) => flag.into(),
+        Value::Integer(number) => number.into(),
+        Value::Real(number) => Sql::Real(number.into()),
+        Value::Text(text) => text.into(),
+    }
+}
+
+fn declared_type(column: &str) -> &'static str {
+    match column {
+        "id" => "INTEGER PRIMARY KEY",
+        "frame" | "node" | "nucleus_pieces" | "nucleus_area_px" | "hull_area_px" | "roc_area_px" => "INTEGER",
+        "sample" | "source" | "label" | "reason" | "class" => "TEXT",
+        "expert_gate" | "at_edge" | "stuck" | "outlier" => "BOOLEAN",
+        _ => "REAL",
+    }
+}
+
+/// Refuses a folder in which a new run would replace anything but an earlier run.
+pub fn check_place(folder: &Path) -> Result<()> {
+    if folder.is_file() {
+        return Err(Error::unsuitable(
+            folder,
+            "is a file, but a run is a folder",
+            "give another place with -o",
+        ));
+    }
+    if folder.join(DATABASE).exists() {
+        // A run from a later release may hold what this one knows nothing of.
+        Run::open(folder)?;
+    } else if let Some(name) = [TABLE, SUMMARY, REPORT].into_iter().find(|name| folder.join(name).exists()) {
+        return Err(Error::unsuitable(
+            folder,
+            format!("is not a run, and its {name} would be replaced"),
+            "give another folder with -o",
+        ));
+    }
+    Ok(())
+}
+
+impl Draft {
+    /// Starts a run whose cells have `columns`, followed by the screening columns.
+    pub fn create(folder: &Path, columns: &[impl AsRef<str>]) -> Result<Self> {
+        check_place(folder)?;
+        let new_folder = NewFolder((!folder.exists()).then(|| folder.into()));
+        let file = PendingFile::create(&folder.join(DATABASE))?;
+        let database = Connection::open(file.path())
+            .map_err(|cause| Error::Database { path: folder.join(DATABASE), cause })?;
+        let run = Run { folder: folder.into(), database };
+
+        let names: Vec<&str> = columns.iter().map(AsRef::as_ref).chain(screening::COLUMNS).collect();
+        let declarations: Vec<String> =
+            names.iter().map(|name| format!("{} {}", quoted(name), declared_type(name))).collect();
+        // The file is private until it is complete, so it needs no journal.
+        run.check(run.database.execute_batch(&format!(
+            "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;
+             PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION};
+             BEGIN;
+             CREATE TABLE settings (name TEXT PRIMARY KEY, value BLOB NOT NULL);
+             CREATE TABLE cells ({});
+             CREATE TABLE thumbnails (id INTEGER PRIMARY KEY REFERENCES cells, image BLOB NOT NULL, layers BLOB);",
+            declarations.join(", "),
+        )))?;
+        let values = [vec!["?"; columns.len()], vec!["NULL"; screening::COLUMNS.len()]].concat();
+        Ok(Self {
+            run,
+            file,
+            _folder: new_folder,
+            insert: format!("INSERT INTO cells VALUES ({})", values.join(", ")),
+            cells: 0,
+        })
+    }
+
+    fn execute(&self, statement: &str, parameters: impl rusqlite::Params) -> Result<()> {
+        self.run
+            .check(
+                self.run
+                    .database
+                    .prepare_cached(statement)
+                    .and_then(|mut statement| statement.execute(parameters)),
+            )
+            .map(drop)
+    }
+
+    /// Adds the cell whose id is `self.cells`.
+    pub fn add(&mut self, values: impl Iterator<Item = Value>, thumbnail: &Thumbnail) -> Result<()> {
+        self.execute(&self.insert, params_from_iter(values.map(to_sql)))?;
+        self.execute(
+            "INSERT INTO thumbnails VALUES (?, ?, ?)",
+            params![self.cells as i64, thumbnail.image, thumbnail.layers],
+        )?;
+        self.cells += 1;
+        Ok(())
+    }
+
+    /// Keeps only the first `cells` cells.
+    pub fn truncate(&mut self, cells: usize) -> Result<()> {
+        self.cells = cells;
+        ["thumbnails", "cells"]
+            .iter()
+            .try_for_each(|table| self.execute(&format!("DELETE FROM {table} WHERE id >= ?"), [cells as i64]))
+    }
+
+    /// Fills the screening columns, and keeps the detector. Its columns must be among the cells'.
+    pub fn screen(&self, detector: &Detector) -> Result<()> {
+        const CHUNK: usize = 16_384;
+        let screener = screening::Screener::new(detector);
+        let update =
+            format!("UPDATE cells SET ({}) = (?, ?, ?, ?, ?) WHERE id = ?", screening::COLUMNS.join(", "));
+        for first in (0..self.cells).step_by(CHUNK) {
+            let rows =
+                self.features(detector.columns(), &format!("id >= {first} AND id < {}", first + CHUNK))?;
+            for (values, id) in screener.screen(&rows).zip(first..) {
+                self.execute(&update, params_from_iter(values.into_iter().chain([id.into()]).map(to_sql)))?;
+            }
+        }
+        self.execute(
+            "INSERT INTO settings VALUES ('detector', ?)",
+            [detector.to_bytes().map_err(Error::internal)?],
+        )
+    }
+
+    /// The given columns of the cells that meet an SQL condition, row after row.
+    pub fn features(&self, columns: &[String], condition: &str) -> Result<Vec<f32>> {
+        let (names, mut values) =
+            (columns.iter().map(|name| quoted(name)).collect::<Vec<_>>().join(", "), Vec::new());
+        self.run.for_each(
+            &format!("SELECT {names} FROM cells WHERE {condition} ORDER BY id"),
+            [],
+            |row| {
+                values.extend((0..columns.len()).map(|column| row.get(column).unwrap_or(f32::NAN)));
+                Ok(())
+            },
+        )?;
+        Ok(values)
+    }
+
+    /// Writes the views, and only then puts everything in place.
+    pub fn finish(self, record: &Record) -> Result<Summary> {
+        self.execute(
+            "INSERT INTO settings VALUES ('record', ?)",
+            [serde_json::to_string(record).map_err(Error::internal)?],
+        )?;
+        self.execute("COMMIT", [])?;
+        let summary = self.run.summary()?;
+        let views = self.run.views(&summary)?;
+        drop(self.run);
+        [self.file].into_iter().chain(views).try_for_each(PendingFile::commit)?;
+        Ok(summary)
+    }
+}

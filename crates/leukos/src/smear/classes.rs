@@ -1,0 +1,52 @@
+//! One name for each class, however a data set spells it.
+
+/// The class of a cell that gets no name.
+pub const UNIDENTIFIED: &str = "unidentified";
+
+/// In the order of a differential, with the short forms that data sets use.
+const CLASSES: [(&str, &[&str]); 8] = [
+    ("neutrophil", &["neut", "neu", "neutro"]),
+    ("lymphocyte", &["lymp", "lym", "lymph", "lympho"]),
+    ("monocyte", &["mono", "mon"]),
+    ("eosinophil", &["eosi", "eos", "eosino"]),
+    ("basophil", &["baso", "bas"]),
+    ("immature_granulocyte", &["ig"]),
+    ("erythroblast", &["nrbc", "erb"]),
+    ("platelet", &["plt", "thrombocyte"]),
+];
+
+fn plain(label: &str) -> String {
+    label.trim().to_lowercase().replace([' ', '-'], "_")
+}
+
+pub(crate) fn known_class(label: &str) -> Option<&'static str> {
+    let label = plain(label);
+    let spellings = [&*label, label.strip_suffix('s').unwrap_or(&label)];
+    CLASSES
+        .iter()
+        .find(|(class, short)| spellings.iter().any(|spelling| spelling == class || short.contains(spelling)))
+        .map(|(class, _)| *class)
+}
+
+/// A label in lower case, and singular and spelled out if it is a blood cell's.
+///
+/// ```
+/// assert_eq!(["Neutrophils", "eosi", "Smudge cell"].map(leukos::smear::class_name), ["neutrophil", "eosinophil", "smudge_cell"]);
+/// ```
+pub fn class_name(label: &str) -> String {
+    known_class(label).map_or_else(|| plain(label), String::from)
+}
+
+/// The distinct classes: blood cells in the order of a differential, then others by name.
+pub(crate) fn in_order<'a>(classes: impl IntoIterator<Item = &'a String>) -> Vec<String> {
+    let rank = |class: &String| {
+        (CLASSES.iter().position(|(known, _)| known == class).unwrap_or(CLASSES.len()), class.clone())
+    };
+    classes
+        .into_iter()
+        .map(rank)
+        .collect::<std::collections::BTreeSet<_>>()
+        .into_iter()
+        .map(|(_, class)| class)
+        .collect()
+}

@@ -1,0 +1,104 @@
+//! The second paper's nucleus, convex hull and ROC (the hull without the nucleus).
+
+use fearless_simd::{Level, dispatch};
+use image::RgbImage;
+
+use super::otsu::Histogram;
+use crate::Mask;
+use crate::mask::Piece;
+
+/// The weight of the two-class threshold against the upper three-class one.
+const ALPHA: f64 = 0.3;
+/// Pieces under this share of the largest are dropped.
+const SMALLEST_PIECE: f64 = 0.1;
+/// Below this brightness a pixel's hue is noise, and it counts as black.
+const BLACK: u8 = 12;
+/// Otsu's method splits any image. A nucleus is this much more magenta than the rest, and its
+/// largest piece has this many pixels.
+const LEAST_CONTRAST: f64 = 30.0;
+const FEWEST_PIXELS: usize = 30;
+
+/// A nucleus, with all its lobes.
+#[derive(Clone, Debug)]
+pub struct Nucleus {
+    /// The nucleus, at the image's size.
+    pub mask: Mask,
+    /// One convex hull across all pieces.
+    pub hull: Mask,
+    /// The number of separate pieces.
+    pub pieces: usize,
+}
+
+impl Nucleus {
+    /// Thresholds the magenta of a picture of one cell. `None` if nothing is stained like a nucleus.
+    pub fn find(photo: &RgbImage) -> Option<Self> {
+        let magenta = magenta(photo);
+        let histogram = Histogram::of(&magenta);
+        let threshold = (ALPHA * histogram.two_classes() as f64
+            + (1.0 - ALPHA) * histogram.upper_of_three_classes() as f64) as u8;
+        let cut = usize::from(threshold) + 1;
+        let contrast = histogram.mean(cut, 256) - histogram.mean(0, cut);
+        if contrast.is_nan() || contrast < LEAST_CONTRAST {
+            return None;
+        }
+
+        let (width, height) = (photo.width() as usize, photo.height() as usize);
+        let mut pieces =
+            Mask { width, height, pixels: magenta.iter().map(|&level| level > threshold).collect() }
+                .into_pieces();
+        let area = |piece: &Piece| piece.iter().map(ExactSizeIterator::len).sum::<usize>();
+        let largest = pieces.iter().map(area).max().filter(|&largest| largest >= FEWEST_PIXELS)?;
+        pieces.retain(|piece| area(piece) as f64 >= SMALLEST_PIECE * largest as f64);
+        let mut mask = Mask::empty(width, height);
+        pieces.iter().flatten().for_each(|run| mask.pixels[run.clone()].fill(true));
+        Some(Self { hull: mask.convex_hull(), mask, pieces: pieces.len() })
+    }
+
+    /// The "representative of the convex hull": the hull without the nucleus.
+    pub fn roc(&self) -> Mask {
+        Mask {
+            pixels: self
+                .hull
+                .pixels
+                .iter()
+                .zip(&self.mask.pixels)
+                .map(|(hull, nucleus)| hull & !nucleus)
+                .collect(),
+            ..self.hull
+        }
+    }
+
+    /// Both masks in one image: 255 nucleus, 128 ROC, 0 elsewhere.
+    pub(crate) fn layers(&self) -> impl Iterator<Item = u8> {
+        self.hull
+            .pixels
+            .iter()
+            .zip(&self.mask.pixels)
+            .map(|(&hull, &nucleus)| u8::from(hull) * 128 + u8::from(nucleus) * 127)
+    }
+}
+
+/// CMYK's magenta, `255 (V − G) / V`, after balancing the colours to a grey world.
+fn magenta(photo: &RgbImage) -> Vec<u8> {
+    let pixels = photo.as_chunks::<3>().0;
+    let mut levels = vec![0; pixels.len()];
+    dispatch!(Level::new(), _ => {
+        let mut totals = [0_u64; 3];
+        for block in pixels.chunks(1 << 16) {
+            let sums = block.iter().fold([0_u32; 3], |[r, g, b], pixel| [r + u32::from(pixel[0]), g + u32::from(pixel[1]), b + u32::from(pixel[2])]);
+            totals.iter_mut().zip(sums).for_each(|(total, sum)| *total += u64::from(sum));
+        }
+        let grey = totals.iter().sum::<u64>() as f32 / 3.0;
+        let gains = totals.map(|total| grey / total.max(1) as f32);
+        let lesser = |a: f32, b: f32| if a < b { a } else { b };
+        let greater = |a: f32, b: f32| if a > b { a } else { b };
+        for (level, &[r, g, b]) in levels.iter_mut().zip(pixels) {
+            let green = lesser(f32::from(g) * gains[1], 255.0);
+            let value = greater(green, lesser(greater(f32::from(r) * gains[0], f32::from(b) * gains[2]), 255.0));
+            // Adding 2²³ rounds to a whole number and leaves it in the lowest bits; a cast would not vectorise.
+            let rounded = (255.0 * (value - green) / greater(value, 1.0) + 8_388_608.0).to_bits() as u8;
+            *level = if r.max(g).max(b) < BLACK { 0 } else { rounded };
+        }
+    });
+    levels
+}

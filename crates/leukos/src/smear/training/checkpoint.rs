@@ -1,0 +1,95 @@
+//! The state between epochs, kept on disk so that training can resume.
+
+use std::path::{Path, PathBuf};
+
+use leukos_io::{Context, write_file};
+use leukos_nn::{Executor, Network, Sgd, Stored};
+use serde::{Deserialize, Serialize};
+
+use super::curves::Epoch;
+use crate::{Error, Progress, Result};
+
+#[derive(Serialize, Deserialize)]
+struct Notes {
+    /// Of the pictures, the settings and the first weights.
+    fingerprint: u64,
+    history: Vec<Epoch>,
+    best_epoch: usize,
+}
+
+pub struct Checkpoint {
+    path: PathBuf,
+    fingerprint: u64,
+    pub executor: Executor,
+    pub sgd: Sgd,
+    pub history: Vec<Epoch>,
+    pub best_epoch: usize,
+    pub best: Network,
+}
+
+impl Checkpoint {
+    pub fn resume_or_start(
+        model: &Path,
+        fingerprint: u64,
+        network: Network,
+        sgd: Sgd,
+        progress: &dyn Progress,
+    ) -> Self {
+        let mut path = model.as_os_str().to_owned();
+        path.push(".checkpoint");
+        let start = Self {
+            path: path.into(),
+            fingerprint,
+            executor: Executor::new(network.clone()),
+            sgd,
+            history: Vec::new(),
+            best_epoch: 0,
+            best: network,
+        };
+        let Ok(bytes) = std::fs::read(&start.path) else { return start };
+        if let Ok(Stored::<Notes> { network, mut companions, metadata: notes }) = Stored::from_bytes(&bytes)
+            && let (true, Some(best), Some(velocity)) =
+                (notes.fingerprint == fingerprint, companions.remove("best"), companions.remove("velocity"))
+        {
+            progress.note(&format!("Resuming after epoch {}.", notes.history.len()));
+            let (executor, sgd) = (Executor::new(network), start.sgd.resume(velocity));
+            return Self {
+                executor,
+                sgd,
+                history: notes.history,
+                best_epoch: notes.best_epoch,
+                best,
+                ..start
+            };
+        }
+        progress.note(&format!(
+            "{} is from other pictures or settings, so training starts afresh.",
+            start.path.display()
+        ));
+        start
+    }
+
+    /// Adds an epoch that has just ended, and saves everything.
+    pub fn record(&mut self, epoch: Epoch) -> Result<()> {
+        let network = self.executor.network().clone();
+        if self.history.iter().all(|earlier| epoch.is_as_good_as(earlier)) {
+            (self.best, self.best_epoch) = (network.clone(), epoch.number);
+        }
+        self.history.push(epoch);
+        let companions =
+            [("best".into(), self.best.clone()), ("velocity".into(), self.sgd.velocity(&network))].into();
+        let metadata = Notes {
+            fingerprint: self.fingerprint,
+            history: self.history.clone(),
+            best_epoch: self.best_epoch,
+        };
+        Ok(write_file(
+            &self.path,
+            &Stored { network, companions, metadata }.to_bytes().map_err(Error::internal)?,
+        )?)
+    }
+
+    pub fn remove(self) -> Result<()> {
+        Ok(std::fs::remove_file(&self.path).writing(&self.path)?)
+    }
+}
