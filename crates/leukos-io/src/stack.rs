@@ -14,6 +14,7 @@ mod numpy;
 mod picture;
 mod tiff;
 mod tiff_metadata;
+mod tiff_palette;
 mod writer;
 
 pub use calibration::{Calibration, Unit};

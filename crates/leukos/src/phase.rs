@@ -37,8 +37,11 @@ const SMALLEST_AREA_UM2: f64 = 30.0 * 0.345 * 0.345;
 
 /// Finds the objects in one frame, in radians and free of background, and measures each.
 pub fn measure(frame: &Frame, optics: Optics, features: Features) -> Vec<Cell> {
-    outline::outlines(frame, THRESHOLD_RAD)
-        .filter(|outline| outline.area() * optics.pixel_size_um * optics.pixel_size_um > SMALLEST_AREA_UM2)
-        .map(|outline| Cell::measure(frame, &outline, optics, features))
-        .collect()
+    objects(frame, optics).map(|outline| Cell::measure(frame, &outline, optics, features)).collect()
+}
+
+fn objects(frame: &Frame, optics: Optics) -> impl Iterator<Item = outline::Outline> + use<> {
+    outline::outlines(frame, THRESHOLD_RAD).filter(move |outline| {
+        outline.area() * optics.pixel_size_um * optics.pixel_size_um > SMALLEST_AREA_UM2
+    })
 }

@@ -11,10 +11,11 @@ use tiff::tags::{ByteOrder, Tag};
 
 use super::array::{Axes, Encoding, Number, RawPages};
 use super::tiff_metadata::Metadata;
+use super::tiff_palette::PaletteAsGrey;
 use super::{Content, Page, Pages};
 use crate::{Context, Error, MOST_PIXELS, Result, photo};
 
-pub type Tiff = Decoder<BufReader<File>>;
+pub type Tiff = Decoder<PaletteAsGrey<BufReader<File>>>;
 
 struct TiffPages {
     path: PathBuf,
@@ -29,7 +30,9 @@ fn decoder(path: &Path) -> Result<Tiff> {
     limits.decoding_buffer_size = 8 * MOST_PIXELS as usize;
     limits.intermediate_buffer_size = limits.decoding_buffer_size;
     limits.ifd_value_size = 256 << 20;
-    Ok(Decoder::new(BufReader::new(File::open(path).reading(path)?)).decoding(path)?.with_limits(limits))
+    Ok(Decoder::new(PaletteAsGrey::new(BufReader::new(File::open(path).reading(path)?)))
+        .decoding(path)?
+        .with_limits(limits))
 }
 
 pub fn open(path: &Path) -> Result<Content> {

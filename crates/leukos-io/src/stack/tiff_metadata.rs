@@ -36,12 +36,12 @@ impl Metadata {
             planes: None,
             may_be_contiguous: false,
         };
-        let description = text(tiff, Tag::ImageDescription);
+        let description = text(tiff, Tag::ImageDescription)?;
         let pixels_per_unit = match tiff.find_tag(Tag::XResolution)? {
             Some(Value::Rational(pixels, units)) => f64::from(pixels) / f64::from(units),
             _ => f64::NAN,
         };
-        let settings = text(tiff, PHASICS_SETTINGS);
+        let settings = text(tiff, PHASICS_SETTINGS)?;
         if description.starts_with("ImageJ=") {
             metadata.take_imagej(&description, pixels_per_unit);
         } else if let Ok(xml) = roxmltree::Document::parse(&description) {
@@ -146,8 +146,8 @@ impl Metadata {
 }
 
 /// Empty where the tag is absent. Writers put any encoding into these tags.
-fn text(tiff: &mut Tiff, tag: Tag) -> String {
+fn text(tiff: &mut Tiff, tag: Tag) -> TiffResult<String> {
     let mut buffer = tiff::tags::ValueBuffer::empty(tiff::tags::Type::BYTE);
-    let _ = tiff.image_ifd().find_tag_buf(tag, &mut buffer);
-    String::from_utf8_lossy(buffer.as_bytes()).trim_end_matches('\0').into()
+    tiff.image_ifd().find_tag_buf(tag, &mut buffer)?;
+    Ok(String::from_utf8_lossy(buffer.as_bytes()).trim_end_matches('\0').into())
 }

@@ -216,7 +216,7 @@ impl Capture {
                         "give a background from the same camera, or --background auto",
                     ));
                 }
-                (Background::Image { image: pixel_median(&frames), stuck: Vec::new() }, "file")
+                (Background::Image { image: pixel_median(&frames, 1), stuck: Vec::new() }, "file")
             }
         };
         Ok(Self { phase, optics, features: settings.features, background, background_name })

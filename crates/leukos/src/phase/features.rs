@@ -67,11 +67,11 @@ impl Features {
     pub(super) fn measure(self, frame: &Frame, outline: &Outline, optics: Optics) -> Vec<f32> {
         let (pixel, height) = (optics.pixel_size_um, optics.um_per_radian());
         let (area, perimeter) = (outline.area(), outline.perimeter());
-        let phase: Moments = outline.points().map(|[x, y]| frame.values[y * frame.width + x]).collect();
+        let phase: Moments = outline.positions(frame).map(|position| frame.values[position]).collect();
         let mut values = vec![
             area * pixel * pixel,
             4.0 * PI * area / (perimeter * perimeter),
-            pixel * (4.0 * area / PI).sqrt(),
+            pixel * outline.equivalent_diameter(),
             phase.largest * height,
             phase.variance() * height * height,
             energy(frame, outline),

@@ -88,6 +88,12 @@ impl Outline {
         self.mask.points().map(|[x, y]| [x + self.origin[0], y + self.origin[1]])
     }
 
+    /// Where the object's pixels are in a frame's values.
+    pub fn positions(&self, frame: &Frame) -> impl Iterator<Item = usize> + use<'_> {
+        let width = frame.width;
+        self.points().map(move |[x, y]| y * width + x)
+    }
+
     pub fn centroid(&self) -> [f64; 2] {
         let [x, y] = self.mask.centroid();
         [x + self.origin[0] as f64, y + self.origin[1] as f64]
@@ -98,6 +104,11 @@ impl Outline {
         sides(&self.contour).map(|(a, b)| (a[0] * b[1]) as i64 - (b[0] * a[1]) as i64).sum::<i64>().abs()
             as f64
             / 2.0
+    }
+
+    /// The diameter of a circle of the same area.
+    pub fn equivalent_diameter(&self) -> f64 {
+        (4.0 * self.area() / std::f64::consts::PI).sqrt()
     }
 
     /// The contour polygon's length in pixels.

@@ -13,9 +13,10 @@ const ALPHA: f64 = 0.3;
 const SMALLEST_PIECE: f64 = 0.1;
 /// Below this brightness a pixel's hue is noise, and it counts as black.
 const BLACK: u8 = 12;
-/// Otsu's method splits any image. A nucleus is this much more magenta than the rest, and its
-/// largest piece has this many pixels.
-const LEAST_CONTRAST: f64 = 30.0;
+/// Otsu's method splits any image. A nucleus is this much more magenta than the rest, has this
+/// many times its ratio of blue to green (a red cell has about the same), and has a piece this large.
+const LEAST_CONTRAST: f64 = 35.0;
+const LEAST_BLUENESS: f64 = 1.15;
 const FEWEST_PIXELS: usize = 30;
 
 /// A nucleus, with all its lobes.
@@ -32,7 +33,9 @@ pub struct Nucleus {
 impl Nucleus {
     /// Thresholds the magenta of a picture of one cell. `None` if nothing is stained like a nucleus.
     pub fn find(photo: &RgbImage) -> Option<Self> {
-        let magenta = magenta(photo);
+        let pixels = photo.as_chunks().0;
+        let totals = colour_totals(pixels.chunks(photo.width().max(1) as usize));
+        let magenta = magenta(pixels, totals);
         let histogram = Histogram::of(&magenta);
         let threshold = (ALPHA * histogram.two_classes() as f64
             + (1.0 - ALPHA) * histogram.upper_of_three_classes() as f64) as u8;
@@ -49,6 +52,12 @@ impl Nucleus {
         let area = |piece: &Piece| piece.iter().map(ExactSizeIterator::len).sum::<usize>();
         let largest = pieces.iter().map(area).max().filter(|&largest| largest >= FEWEST_PIXELS)?;
         pieces.retain(|piece| area(piece) as f64 >= SMALLEST_PIECE * largest as f64);
+        let stained = colour_totals(pieces.iter().flatten().map(|run| &pixels[run.clone()]));
+        let [green, blue] = [1, 2]
+            .map(|channel| (stained[channel] + 1) as f64 / (totals[channel] - stained[channel] + 1) as f64);
+        if blue < LEAST_BLUENESS * green {
+            return None;
+        }
         let mut mask = Mask::empty(width, height);
         pieces.iter().flatten().for_each(|run| mask.pixels[run.clone()].fill(true));
         Some(Self { hull: mask.convex_hull(), mask, pieces: pieces.len() })
@@ -78,16 +87,20 @@ impl Nucleus {
     }
 }
 
+fn colour_totals<'a>(runs: impl Iterator<Item = &'a [[u8; 3]]>) -> [u64; 3] {
+    let mut totals = [0; 3];
+    dispatch!(Level::new(), _ => for run in runs {
+        for pixel in run {
+            totals.iter_mut().zip(pixel).for_each(|(total, &value)| *total += u64::from(value));
+        }
+    });
+    totals
+}
+
 /// CMYK's magenta, `255 (V − G) / V`, after balancing the colours to a grey world.
-fn magenta(photo: &RgbImage) -> Vec<u8> {
-    let pixels = photo.as_chunks::<3>().0;
+fn magenta(pixels: &[[u8; 3]], totals: [u64; 3]) -> Vec<u8> {
     let mut levels = vec![0; pixels.len()];
     dispatch!(Level::new(), _ => {
-        let mut totals = [0_u64; 3];
-        for block in pixels.chunks(1 << 16) {
-            let sums = block.iter().fold([0_u32; 3], |[r, g, b], pixel| [r + u32::from(pixel[0]), g + u32::from(pixel[1]), b + u32::from(pixel[2])]);
-            totals.iter_mut().zip(sums).for_each(|(total, sum)| *total += u64::from(sum));
-        }
         let grey = totals.iter().sum::<u64>() as f32 / 3.0;
         let gains = totals.map(|total| grey / total.max(1) as f32);
         let lesser = |a: f32, b: f32| if a < b { a } else { b };

@@ -1,0 +1,9 @@
+//! The `leukos` command, as a user runs it.
+
+mod drawing;
+mod faults;
+mod phase;
+mod real_data;
+mod screening;
+mod smear;
+mod workspace;

@@ -1,0 +1,124 @@
+//! Real images, which are not in the repository: `docs/development.md` says where they go.
+
+use std::path::{Path, PathBuf};
+
+use leukos::io::{PHOTO_EXTENSIONS, Stack, find_files};
+
+use crate::phase::assert_features_equal_the_peers;
+use crate::workspace::{Workspace, rows};
+
+const RED_CELLS: &str = "phase/red-cells-in-flow/blood_rbc_qpi_data.rtdc";
+const HL60: &str = "phase/hl60/series.h5";
+
+pub fn folder() -> PathBuf {
+    std::env::var_os("LEUKOS_DATA")
+        .map_or_else(|| Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data"), PathBuf::from)
+}
+
+/// `None` skips the test. Data that `LEUKOS_DATA` names must be there.
+pub fn workspace() -> Option<Workspace> {
+    let present = folder().is_dir();
+    assert!(present || std::env::var_os("LEUKOS_DATA").is_none(), "LEUKOS_DATA names no folder");
+    present.then(Workspace::new)
+}
+
+#[test]
+fn analyze_needs_no_options() {
+    let Some(space) = workspace() else { return };
+    for (input, cells, frames, screened) in [
+        (RED_CELLS, 12, 8, false),
+        (HL60, 140, 140, true),
+        ("smear/cellavision/crops --crops", 50, 50, false),
+    ] {
+        space.run(&format!("analyze $DATA/{input} -o run"));
+        let summary = space.json("run/summary.json");
+        assert_eq!([&summary["cells"], &summary["frames"], &summary["stuck"]], [cells, frames, 0], "{input}");
+        assert!(space.table("run/cells.csv").iter().all(|cell| cell.text("outlier").is_empty() != screened));
+    }
+}
+
+#[test]
+fn features_equal_opencv_and_scikit_image() {
+    let Some(space) = workspace() else { return };
+    for (input, options) in [(RED_CELLS, ""), (HL60, ""), ("phase/adherent/qpi15.tif", " --wavelength 650")] {
+        let cells = rows(&space.run(&format!("measure $DATA/{input} --background none{options}")));
+        assert_eq!(cells.iter().any(|cell| cell.flag("at_edge")), input != HL60);
+        assert_features_equal_the_peers(input, &cells, 1e-4);
+    }
+}
+
+#[test]
+fn the_median_does_not_eat_into_a_still_cell() {
+    let Some(space) = workspace() else { return };
+    let [auto, none] = ["auto", "none"]
+        .map(|background| rows(&space.run(&format!("measure $DATA/{HL60} --background {background}"))));
+    for column in ["area_um2", "optical_height_max_um"] {
+        assert!(
+            auto.iter()
+                .zip(&none)
+                .all(|(auto, none)| (auto.number(column) / none.number(column) - 1.0).abs() < 0.01),
+            "{column}"
+        );
+    }
+}
+
+#[test]
+fn other_programs_files_read_as_tifffile_and_h5py_read_them() {
+    let Some(_) = workspace() else { return };
+    let expected: serde_json::Value =
+        std::fs::read_to_string(folder().join("expected.json")).unwrap().parse().unwrap();
+    let sum = |name: &str, array: &str| expected[name][array]["sum"].as_f64().unwrap();
+    let qpimage = "formats/hdf5/single_qpimage.h5";
+    for (name, channel, array, background) in [
+        ("formats/ome-tiff/cells-2t.ome.tif", None, "series0", 0.0),
+        ("formats/tiff-multipage/pbmc+PI_00000000.tiff", Some(leukos::io::Channel::All), "series0", 0.0),
+        ("formats/tiff-phasics/single_phasics.tif", None, "page2", 0.0),
+        (qpimage, None, "phase/raw", sum(qpimage, "phase/bg_data/fit")),
+    ] {
+        let stack =
+            Stack::open(&folder().join(name), &leukos::io::Selection { dataset: None, channel }).unwrap();
+        let found: f64 =
+            (0..stack.frames()).flat_map(|frame| stack.read(frame).unwrap().values).map(f64::from).sum();
+        assert!((found + background - sum(name, array)).abs() < 1e-3, "{name}");
+    }
+}
+
+#[test]
+fn the_papers_nucleus_reaches_its_dice() {
+    let Some(space) = workspace() else { return };
+    for (set, images, count, least) in
+        [("jtsc", "crops", 300, 0.94), ("cellavision", "crops", 50, 0.94), ("bccd", "fields", 364, 0.92)]
+    {
+        space.run(&format!("segment $DATA/smear/{set}/{images} --method paper -o {set}"));
+        let dice = |truth: &PathBuf| {
+            let [a, b] = [truth, &space.path(set).join(truth.file_name().unwrap())]
+                .map(|path| image::open(path).unwrap().into_luma8());
+            let (both, each) = a.iter().zip(b.iter()).fold((0, 0), |(both, each), (&a, &b)| {
+                (both + u32::from(a & b == 255), each + u32::from(a == 255) + u32::from(b == 255))
+            });
+            2.0 * f64::from(both) / f64::from(each)
+        };
+        let scores: Vec<f64> =
+            find_files(&[folder().join("smear").join(set).join("masks")], PHOTO_EXTENSIONS)
+                .unwrap()
+                .iter()
+                .map(dice)
+                .collect();
+        let mean = scores.iter().sum::<f64>() / scores.len() as f64;
+        println!("{set}: mean Dice {mean:.4}");
+        assert!(scores.len() == count && mean >= least, "{set}: {mean}");
+    }
+}
+
+#[test]
+fn a_flow_cytometers_table_gives_its_measurements() {
+    let Some(space) = workspace() else { return };
+    let messages = space.exits(0, "som fit $DATA/tables/flow-phase-features/training_data_base.csv -o map").1;
+    let columns = messages.lines().find_map(|line| line.strip_prefix("Columns: ")).unwrap();
+    assert!(
+        columns.starts_with("Volume, Roundness")
+            && columns.ends_with("AmplitudeSTDLocalMax")
+            && columns.split(", ").count() == 24,
+        "{columns}"
+    );
+}
