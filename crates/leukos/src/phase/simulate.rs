@@ -21,9 +21,11 @@ use specimen::{POPULATIONS, Population};
 
 const WIDTH: usize = 512;
 const HEIGHT: usize = 384;
-/// Objects take places on this grid, with some play, so that only doublets touch.
-const PLACES: [usize; 2] = [7, 4];
+/// Pixels from the frame's edge to an object's centre, and between centres: only doublets touch.
+const MARGIN: f32 = 34.0;
+const SPACING: f32 = 66.0;
 const OBJECTS_PER_FRAME: usize = 20;
+const OBJECTS_AT_THE_WALL: usize = 4;
 const MOST_CELLS: usize = 10_000_000;
 /// Flow focusing holds good cells this close to the focal plane (one standard deviation).
 const FOCUS_SPREAD_UM: f32 = 0.7;
@@ -158,7 +160,7 @@ impl Simulation {
         let groups = faults
             .chunks(OBJECTS_PER_FRAME)
             .chain(noisy.chunks(OBJECTS_PER_FRAME))
-            .chain(at_wall.chunks(PLACES[0]));
+            .chain(at_wall.chunks(OBJECTS_AT_THE_WALL));
         let mut scenes: Vec<_> = groups.map(|faults| Scene::arrange(faults, random)).collect();
         scenes.shuffle(random);
         scenes
@@ -167,14 +169,20 @@ impl Simulation {
 
 impl Scene {
     fn arrange(faults: &[Option<Fault>], random: &mut Pcg64Mcg) -> Self {
-        let rows = if faults[0] == Some(Fault::Border) { 1 } else { PLACES[1] };
-        let mut places: Vec<usize> = (0..PLACES[0] * rows).collect();
-        places.shuffle(random);
-        let [across, down] = [WIDTH as f32 / PLACES[0] as f32, HEIGHT as f32 / PLACES[1] as f32];
-        let drift = random.random_range(-0.1..0.1);
-        let object = |(&fault, place): (&Option<Fault>, usize)| {
-            let x = ((place % PLACES[0]) as f32 + 0.5 + drift + random.random_range(-0.05..0.05)) * across;
-            let y = ((place / PLACES[0]) as f32 + 0.5 + random.random_range(-0.15..0.15)) * down;
+        let rows = if faults[0] == Some(Fault::Border) {
+            MARGIN..MARGIN + 20.0
+        } else {
+            MARGIN..HEIGHT as f32 - MARGIN
+        };
+        let mut taken: Vec<[f32; 2]> = Vec::new();
+        let object = |&fault: &Option<Fault>| {
+            let mut anywhere =
+                || [random.random_range(MARGIN..WIDTH as f32 - MARGIN), random.random_range(rows.clone())];
+            let is_free =
+                |[x, y]: &[f32; 2]| taken.iter().all(|other| (x - other[0]).hypot(y - other[1]) > SPACING);
+            let [x, y] =
+                std::iter::repeat_with(&mut anywhere).take(10_000).find(is_free).unwrap_or_else(anywhere);
+            taken.push([x, y]);
             let focus = match fault {
                 Some(Fault::MildDefocus) => 7.5,
                 Some(Fault::StrongDefocus) => 15.0,
@@ -183,7 +191,7 @@ impl Scene {
             let defocus_um = focus + FOCUS_SPREAD_UM * random.sample::<f32, _>(StandardNormal);
             Object { fault, population: draw_population(random), centre: [x, y], defocus_um }
         };
-        Self { objects: faults.iter().zip(places).map(object).collect(), seed: random.random() }
+        Self { objects: faults.iter().map(object).collect(), seed: random.random() }
     }
 
     fn render(&self, microscope: &Microscope, aberration: &[f32]) -> Frame {

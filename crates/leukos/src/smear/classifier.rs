@@ -10,7 +10,7 @@ use leukos_nn::{Executor, Network, Stored, most_likely, softmax};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::input::{Input, Preprocessing};
+use super::input::{Input, Preprocessing, View};
 use super::{Architecture, UNIDENTIFIED};
 use crate::batch::for_each_chunk;
 use crate::samples::{IDENTITY, identity};
@@ -101,8 +101,9 @@ impl Classifier {
     pub(crate) fn predict(&mut self, inputs: &[&Input]) -> Vec<Prediction> {
         let preprocessing = self.card.preprocessing;
         let logits = inputs.chunks(BATCH).flat_map(|batch| {
-            self.executor
-                .predict(batch.len(), |index, values| preprocessing.fill(&batch[index].pixels, 0, values))
+            self.executor.predict(batch.len(), |index, values| {
+                preprocessing.fill(&batch[index].pixels, &View::AS_TAKEN, values)
+            })
         });
         let prediction = |(logits, input): (Vec<f32>, &&Input)| Prediction {
             probabilities: input.centroid.map_or(Vec::new(), |_| softmax(&logits)),

@@ -4,6 +4,7 @@ use fast_image_resize::images::{Image, ImageRef};
 use fast_image_resize::{FilterType, PixelType, ResizeAlg, ResizeOptions, Resizer};
 use image::RgbImage;
 use leukos_nn::Shape;
+use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
 use super::Nucleus;
@@ -58,30 +59,84 @@ impl Preprocessing {
         Ok(Input { pixels, centroid })
     }
 
-    /// Writes the network's input in one of the square's eight orientations; 0 is upright.
-    pub fn fill(&self, pixels: &[[u8; 4]], orientation: u8, values: &mut [f32]) {
+    /// Writes the network's input.
+    pub fn fill(&self, pixels: &[[u8; 4]], view: &View, values: &mut [f32]) {
         if self.masks {
-            self.fill_channels::<5>(pixels, orientation, values)
+            self.fill_channels::<5>(pixels, view, values)
         } else {
-            self.fill_channels::<3>(pixels, orientation, values)
+            self.fill_channels::<3>(pixels, view, values)
         }
     }
 
-    fn fill_channels<const CHANNELS: usize>(&self, pixels: &[[u8; 4]], orientation: u8, values: &mut [f32]) {
-        let scale = self.deviation.map(|deviation| 1.0 / (255.0 * deviation));
-        let shift: [f32; 3] = std::array::from_fn(|channel| -self.mean[channel] / self.deviation[channel]);
-        let [mirrored, flipped, transposed] = [1, 2, 4].map(|bit| orientation & bit != 0);
-        let (across, down) = if transposed { (self.side, 1) } else { (1, self.side) };
-        let reversed = |place: usize, reverse: bool| if reverse { self.side - 1 - place } else { place };
-        for (y, row) in values.as_chunks_mut::<CHANNELS>().0.chunks_mut(self.side).enumerate() {
-            for (x, value) in row.iter_mut().enumerate() {
-                let pixel = pixels[reversed(y, flipped) * down + reversed(x, mirrored) * across];
-                let colour = |channel: usize| f32::from(pixel[channel]) * scale[channel] + shift[channel];
+    fn fill_channels<const CHANNELS: usize>(&self, pixels: &[[u8; 4]], view: &View, values: &mut [f32]) {
+        let curve: [f32; 256] = std::array::from_fn(|level| (level as f32 / 255.0).powf(view.gamma));
+        // What each level of each channel adds to the network's four first values, so that a pixel
+        // is three additions of vectors.
+        let terms: [[[f32; 4]; 256]; 3] = std::array::from_fn(|from| {
+            curve.map(|level| {
+                let colour = (level * view.gains[from]).min(1.0);
+                let term = |to: usize| {
+                    let own = f32::from(to == from);
+                    (colour * (view.saturation * own + (1.0 - view.saturation) / 3.0) - own * self.mean[to])
+                        / self.deviation[to]
+                };
+                [term(0), term(1), term(2), 0.0]
+            })
+        });
+        let steps = if view.transposed { [self.side, 1] } else { [1, self.side] };
+        let [columns, rows] = [0, 1].map(|axis| {
+            let source = |place: usize| {
+                let place = place
+                    .saturating_add_signed((view.shift[axis] * self.side as f32) as isize)
+                    .min(self.side - 1);
+                steps[axis] * if view.mirrored[axis] { self.side - 1 - place } else { place }
+            };
+            (0..self.side).map(source).collect::<Vec<_>>()
+        });
+        for (values, row) in values.as_chunks_mut::<CHANNELS>().0.chunks_mut(self.side).zip(rows) {
+            for (value, column) in values.iter_mut().zip(&columns) {
+                let pixel = pixels[row + column];
+                let [red, green, blue] =
+                    [0, 1, 2].map(|channel| &terms[channel][usize::from(pixel[channel])]);
+                let colour: [f32; 4] =
+                    std::array::from_fn(|channel| red[channel] + green[channel] + blue[channel]);
                 let all =
-                    [colour(0), colour(1), colour(2), f32::from(pixel[3] == 255), f32::from(pixel[3] == 128)];
+                    [colour[0], colour[1], colour[2], f32::from(pixel[3] == 255), f32::from(pixel[3] == 128)];
                 value.copy_from_slice(&all[..CHANNELS]);
             }
         }
+    }
+}
+
+/// One way in which the same cell could have been photographed.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct View {
+    mirrored: [bool; 2],
+    transposed: bool,
+    /// In sides. The picture's rim is repeated.
+    shift: [f32; 2],
+    gamma: f32,
+    gains: [f32; 3],
+    saturation: f32,
+}
+
+impl View {
+    pub const AS_TAKEN: Self = Self {
+        mirrored: [false; 2],
+        transposed: false,
+        shift: [0.0; 2],
+        gamma: 1.0,
+        gains: [1.0; 3],
+        saturation: 1.0,
+    };
+
+    /// A cell has no up, and films differ in the depth of their stain and the colour of their light.
+    pub fn random(random: &mut impl RngExt) -> Self {
+        let mut factor = |most: f32| most.powf(random.random_range(-1.0..1.0));
+        let (gamma, saturation, brightness) = (factor(1.5), factor(1.3), factor(1.1));
+        let gains = [(); 3].map(|()| brightness * factor(1.12));
+        let shift = [(); 2].map(|()| random.random_range(-0.05..0.05));
+        Self { mirrored: random.random(), transposed: random.random(), shift, gamma, gains, saturation }
     }
 }
 
@@ -103,12 +158,25 @@ mod tests {
         let orders: Vec<Vec<usize>> = (0..8)
             .map(|orientation| {
                 let mut values = [[0.0; 5]; 4];
-                preprocessing.fill(&pixels, orientation, values.as_flattened_mut());
+                let [across, down, transposed] = [1, 2, 4].map(|bit| orientation & bit != 0);
+                let view = View { mirrored: [across, down], transposed, ..View::AS_TAKEN };
+                preprocessing.fill(&pixels, &view, values.as_flattened_mut());
                 values.iter().map(|value| upright.iter().position(|pixel| pixel == value).unwrap()).collect()
             })
             .collect();
         assert_eq!(orders[0], [0, 1, 2, 3]);
         assert_eq!(std::collections::HashSet::<_>::from_iter(&orders).len(), 8);
         assert!(orders.iter().all(|order| order[0] + order[3] == 3), "opposite corners stay opposite");
+    }
+
+    #[test]
+    fn a_view_changes_colours_by_its_formula_and_repeats_the_rim() {
+        let preprocessing = Preprocessing { side: 2, masks: false, mean: [0.0; 3], deviation: [1.0; 3] };
+        let view =
+            View { shift: [0.5, 0.0], gamma: 2.0, gains: [2.0, 1.0, 0.5], saturation: 0.0, ..View::AS_TAKEN };
+        let mut values = [0.0; 12];
+        preprocessing.fill(&[[0; 4], [255, 51, 102, 0], [255; 4], [0; 4]], &view, &mut values);
+        let grey = (1.0 + 0.04 + 0.08) / 3.0;
+        assert!(values[..6].iter().all(|value| (value - grey).abs() < 1e-6) && values[6..] == [0.0; 6]);
     }
 }

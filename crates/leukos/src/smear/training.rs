@@ -7,13 +7,13 @@ use std::time::Instant;
 
 use leukos_io::{PendingFile, protect_inputs};
 use leukos_nn::{Executor, Network, Outcome, Sgd};
+use rand::SeedableRng;
 use rand::seq::SliceRandom;
-use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 
 use super::classes::in_order;
 use super::classifier::{BATCH, Card};
-use super::input::Preprocessing;
+use super::input::{Preprocessing, View};
 use super::{Architecture, Classifier, Dataset, UNIDENTIFIED};
 use crate::{Error, Progress, Result, Skipped};
 
@@ -51,7 +51,7 @@ pub struct Training {
     pub monitor: Vec<PathBuf>,
     /// The peak learning rate. `None` suits the network.
     pub learning_rate: Option<f64>,
-    /// Decides the split, the first weights, and the order and orientation of pictures.
+    /// Decides the split, the first weights, and the order and views of the pictures.
     pub seed: u64,
 }
 
@@ -269,7 +269,7 @@ struct Lesson<'a> {
 }
 
 impl Lesson<'_> {
-    /// One pass in random order, each picture turned and mirrored at random: a cell has no up.
+    /// One pass in random order, with a random view of each picture.
     fn learn(
         &self,
         executor: &mut Executor,
@@ -284,11 +284,11 @@ impl Lesson<'_> {
         for step in 0..steps {
             // Equal batches: a last one of two pictures would jolt batch norm.
             let batch = &order[step * order.len() / steps..(step + 1) * order.len() / steps];
-            let (labels, orientations): (Vec<usize>, Vec<u8>) =
-                batch.iter().map(|example| (example.label, random.random_range(0..8_u8))).unzip();
+            let (labels, views): (Vec<usize>, Vec<View>) =
+                batch.iter().map(|example| (example.label, View::random(&mut random))).unzip();
             let pixels = self.examples.read(batch)?;
             outcome += executor.backpropagate(&labels, |index, values| {
-                self.preprocessing.fill(&pixels[index], orientations[index], values)
+                self.preprocessing.fill(&pixels[index], &views[index], values)
             });
             if !outcome.loss.is_finite() || outcome.mean_loss() > 1e4 {
                 return Err(Error::request(
@@ -310,8 +310,9 @@ impl Lesson<'_> {
         let mut outcome = Outcome::default();
         for batch in set.chunks(BATCH) {
             let pixels = self.examples.read(batch)?;
-            let logits = executor
-                .predict(batch.len(), |index, values| self.preprocessing.fill(&pixels[index], 0, values));
+            let logits = executor.predict(batch.len(), |index, values| {
+                self.preprocessing.fill(&pixels[index], &View::AS_TAKEN, values)
+            });
             logits
                 .iter()
                 .zip(batch)

@@ -7,13 +7,14 @@ use rand_distr::StandardNormal;
 use rand_pcg::Pcg64Mcg;
 
 use super::microscope::PIXEL_UM;
-use super::{Fault, HEIGHT, PLACES, WIDTH};
+use super::{Fault, HEIGHT, WIDTH};
 
 const SHOT_NOISE_RAD: f32 = 0.025;
 const FIXED_SPECKLE_RAD: f32 = 0.02;
 const STRONG_SPECKLE_RAD: f32 = 0.2;
 const FRINGE_RAD: f32 = 0.6;
 const FRINGE_PERIOD_UM: f32 = 3.0;
+const FRINGE_REACH_UM: f32 = 33.0;
 
 /// What all frames share: a tilt, a slight curvature and the speckle of the optics.
 pub fn aberration(random: &mut Pcg64Mcg) -> Vec<f32> {
@@ -57,12 +58,11 @@ fn speckle(deviation: f32, random: &mut Pcg64Mcg) -> Vec<f32> {
 /// Light that the wall at the top scatters beats with the direct wave, and fades into the channel.
 fn fringes(random: &mut Pcg64Mcg) -> Vec<f32> {
     let (shift, slant) = (random.random_range(0.0..TAU), random.random_range(-0.03..0.03));
-    let reach = HEIGHT as f32 / PLACES[1] as f32;
     let fringe = |position: usize| {
-        let depth = (position / WIDTH) as f32 + slant * (position % WIDTH) as f32;
+        let depth_um = PIXEL_UM * ((position / WIDTH) as f32 + slant * (position % WIDTH) as f32);
         FRINGE_RAD
-            * (-(depth / reach).powi(2)).exp()
-            * (shift + TAU * depth * PIXEL_UM / FRINGE_PERIOD_UM).sin()
+            * (-(depth_um / FRINGE_REACH_UM).powi(2)).exp()
+            * (shift + TAU * depth_um / FRINGE_PERIOD_UM).sin()
     };
     (0..WIDTH * HEIGHT).map(fringe).collect()
 }
