@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
 use leukos::io::{Channel, Selection, Unit};
+use leukos::nn::Rule;
 use leukos::phase::{self, BackgroundChoice, Fault, Features, Simulation};
 use leukos::smear::{Architecture, Training};
 use leukos::som::{self, Lattice, Preset, Scaling, Threshold};
@@ -86,7 +87,16 @@ pub enum Command {
         samples: Samples,
     },
     /// Train a model on labelled cells. The same command resumes after an interruption
-    Train(Train),
+    Train {
+        /// Folders of class folders, or tables with the columns path and label
+        #[arg(required = true, value_name = "DATASET")]
+        datasets: Vec<PathBuf>,
+        /// The model file
+        #[arg(short, long, value_name = "MODEL")]
+        output: PathBuf,
+        #[command(flatten)]
+        training: Train,
+    },
     /// Score a model on labelled cells: one column per data set
     Evaluate {
         /// Folders of class folders, or tables with the columns path and label
@@ -98,6 +108,14 @@ pub enum Command {
         /// A .csv, .tsv or .json file [default: standard output]
         #[arg(short, long, value_name = "FILE")]
         output: Option<PathBuf>,
+    },
+    /// Write a model as ONNX
+    Export {
+        /// A model from `leukos train`
+        model: PathBuf,
+        /// An .onnx file
+        #[arg(short, long, value_name = "FILE")]
+        output: PathBuf,
     },
     /// Write a run's report, table and summary again from its database
     Report {
@@ -207,18 +225,15 @@ pub enum Som {
 
 #[derive(Args)]
 pub struct Train {
-    /// Folders of class folders, or tables with the columns path and label
-    #[arg(required = true, value_name = "DATASET")]
-    pub datasets: Vec<PathBuf>,
-    /// The model file
-    #[arg(short, long, value_name = "MODEL")]
-    pub output: PathBuf,
-    /// The network [default: roc-cnn]
+    /// The network; all but the first two start from ImageNet weights, which are downloaded [default: roc-cnn]
     #[arg(long, value_parser = one_of(Architecture::ALL.map(|architecture| (architecture.name(), architecture))))]
     pub arch: Option<Architecture>,
     /// Continue from this model
     #[arg(long, value_name = "MODEL")]
     pub from: Option<PathBuf>,
+    /// Take the ImageNet weights from this safetensors file, and download nothing
+    #[arg(long, value_name = "FILE", requires = "arch")]
+    pub weights: Option<PathBuf>,
     /// Passes over the pictures
     #[arg(long, default_value_t = Training::default().epochs)]
     pub epochs: usize,
@@ -231,12 +246,49 @@ pub struct Train {
     /// Also draw this data set's accuracy, which is never used to choose; may be repeated
     #[arg(long, value_name = "DATASET")]
     pub monitor: Vec<PathBuf>,
+    /// [default: one that suits the network]
+    #[arg(long, value_parser = one_of([("sgd", Rule::Sgd), ("adamw", Rule::AdamW)]))]
+    pub optimizer: Option<Rule>,
+    /// Leave batch norm's statistics as they start
+    #[arg(long)]
+    pub freeze_norm: bool,
     /// The peak learning rate [default: one that suits the network]
     #[arg(long, value_name = "RATE")]
     pub learning_rate: Option<f64>,
     /// Decides everything random
     #[arg(long, default_value_t = 0)]
     pub seed: u64,
+}
+
+impl From<Train> for Training {
+    fn from(options: Train) -> Self {
+        let Train {
+            arch,
+            from,
+            weights,
+            epochs,
+            validation,
+            group,
+            monitor,
+            optimizer,
+            freeze_norm,
+            learning_rate,
+            seed,
+        } = options;
+        Self {
+            architecture: arch,
+            from,
+            weights,
+            epochs,
+            validation,
+            group,
+            monitor,
+            optimizer,
+            freeze_norm,
+            learning_rate,
+            seed,
+        }
+    }
 }
 
 #[derive(Args)]

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use leukos::phase::{self, Fault, Simulation};
 use leukos::screening::{self, Fit};
-use leukos::smear::{self, Classifier, Dataset, Extras, Training};
+use leukos::smear::{self, Classifier, Dataset, Extras};
 use leukos::{Analysis, Progress, Reference, Run, Skipped, Summary};
 
-use crate::arguments::{Analyze, Arguments, Command, Som, Train};
+use crate::arguments::{Analyze, Arguments, Command, Som};
 use crate::terminal::Terminal;
 
 /// Returns the files that were left out.
@@ -38,30 +38,10 @@ pub fn run(arguments: Arguments, terminal: &Terminal) -> Result<Vec<Skipped>> {
             samples.sample_by.as_ref(),
             terminal,
         )?,
-        Command::Train(Train {
-            datasets,
-            output,
-            arch,
-            from,
-            epochs,
-            validation,
-            group,
-            monitor,
-            learning_rate,
-            seed,
-        }) => {
-            let training = Training {
-                architecture: arch,
-                from,
-                epochs,
-                validation,
-                group,
-                monitor,
-                learning_rate,
-                seed,
-            };
-            smear::train(&datasets, &output, &training, terminal)?
+        Command::Train { datasets, output, training } => {
+            smear::train(&datasets, &output, &training.into(), terminal)?
         }
+        Command::Export { model, output } => leukos::export(&model, &output).map(|()| Vec::new())?,
         Command::Evaluate { datasets, model, output } => {
             evaluate(&datasets, &required(model)?, output.as_deref(), terminal)?
         }

@@ -24,6 +24,16 @@ pub enum Error {
         /// What the decoder said.
         cause: String,
     },
+    /// Pretrained weights did not arrive.
+    #[error(
+        "cannot download {name}: {cause}\n  check the connection, or fetch its model.safetensors elsewhere and give it with --weights <FILE>"
+    )]
+    Download {
+        /// The repository.
+        name: String,
+        /// What went wrong.
+        cause: String,
+    },
     /// The file is sound, but cannot be used as asked.
     #[error("{} {problem}\n  {advice}", path.display())]
     Unsuitable {

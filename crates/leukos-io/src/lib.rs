@@ -7,6 +7,7 @@
 
 mod error;
 mod files;
+mod hub;
 mod output;
 mod photo;
 mod stack;
@@ -14,6 +15,7 @@ mod table;
 
 pub use error::{Context, Error, Result};
 pub use files::{distinct_names, extension, find_files, is_hidden};
+pub use hub::Hub;
 pub use output::{PendingFile, protect_inputs, write_file};
 pub use photo::{PHOTO_EXTENSIONS, is_colour, read_photo};
 pub use stack::{Calibration, Channel, Frame, STACK_EXTENSIONS, Selection, Stack, Unit, write_stack};

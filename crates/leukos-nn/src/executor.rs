@@ -1,12 +1,35 @@
 //! Runs a network's layers in order, forward and backward.
 
 use fearless_simd::Level;
+use rand::{RngExt, SeedableRng};
+use rand_pcg::Pcg64Mcg;
 use rayon::prelude::*;
 
 use crate::kernels::{self, Buffer};
 use crate::network::Parameters;
-use crate::stage::{Destination, Mode, Operands, Stage};
-use crate::{Network, Outcome, Tensor, softmax};
+use crate::weighted::Weighted;
+use crate::weightless::Weightless;
+use crate::{Layer, Network, Outcome, Tensors, softmax};
+
+type Fill<'a> = &'a (dyn Fn(usize, &mut [f32]) + Sync);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Mode {
+    Inference,
+    Training,
+}
+
+/// A connection's gradient, which each layer that reads the connection adds to.
+pub(crate) struct Destination<'a> {
+    pub values: &'a mut [f32],
+    /// Still holds the previous batch's values.
+    pub stale: bool,
+}
+
+enum Stage {
+    Weighted(Box<Weighted>),
+    Weightless(Weightless),
+}
 
 /// Runs one network. Buffers grow to the largest batch and are then reused.
 pub struct Executor {
@@ -16,6 +39,9 @@ pub struct Executor {
     activations: Vec<Buffer>,
     activation_gradients: Vec<Buffer>,
     gradients: Vec<Parameters>,
+    /// The mode that the stages' copies of the weights are made for.
+    prepared: Option<Mode>,
+    random: Pcg64Mcg,
 }
 
 impl Executor {
@@ -26,15 +52,20 @@ impl Executor {
 
     fn with_level(network: Network, level: Level) -> Self {
         let layers = &network.description().layers;
+        let stage = |layer: &Layer| match network.geometry(layer) {
+            Some(geometry) => {
+                Stage::Weighted(Box::new(Weighted::new(layer, network.shape(layer.input), geometry, level)))
+            }
+            None => Stage::Weightless(Weightless::new(layer, network.stored_shape(layer.input), level)),
+        };
         let connections = vec![Buffer::default(); layers.len() + 1];
         Self {
-            stages: layers
-                .iter()
-                .map(|layer| Stage::new(layer, network.stored_shape(layer.input), level))
-                .collect(),
+            stages: layers.iter().map(stage).collect(),
             activations: connections.clone(),
             activation_gradients: connections,
             gradients: Vec::new(),
+            prepared: None,
+            random: Pcg64Mcg::seed_from_u64(0),
             network,
         }
     }
@@ -44,9 +75,31 @@ impl Executor {
         &self.network
     }
 
+    /// Restarts the random numbers that dropout draws.
+    pub fn seed(&mut self, seed: u64) {
+        self.random = Pcg64Mcg::seed_from_u64(seed);
+    }
+
     /// The logits of `batch` images. `fill(index, image)` writes each, and is called in parallel.
     pub fn predict(&mut self, batch: usize, fill: impl Fn(usize, &mut [f32]) + Sync) -> Vec<Vec<f32>> {
-        in_pool(|| self.forward(batch, Mode::Inference, &fill))
+        let at_once = self.images_at_once();
+        let part = |first: usize| {
+            self.forward(at_once.min(batch - first), Mode::Inference, &|index, image| {
+                fill(first + index, image)
+            })
+        };
+        in_pool(|| (0..batch).step_by(at_once).flat_map(part).collect())
+    }
+
+    /// Few enough for the activations to stay in the cache, and enough to be worth reading the weights for.
+    fn images_at_once(&self) -> usize {
+        let activations: usize =
+            (0..self.activations.len()).map(|connection| self.network.stored_shape(connection).len()).sum();
+        let weights: usize = self.network.parameters.iter().map(|layer| layer.weights.len()).sum();
+        (4 * weights / activations)
+            .clamp(1, 32)
+            .next_power_of_two()
+            .next_multiple_of(rayon::current_num_threads())
     }
 
     /// Computes the gradient of the batch's mean cross-entropy and updates batch norm's running
@@ -65,75 +118,99 @@ impl Executor {
             for ((logits, &label), gradient) in logits.iter().zip(labels).zip(gradient.chunks_mut(pitch)) {
                 outcome += Outcome::of(logits, label);
                 for (class, probability) in softmax(logits).into_iter().enumerate() {
-                    gradient[class] = (probability - f32::from(class == label)) / labels.len() as f32;
+                    // A negligible error would reach the kernels as subnormal numbers, which are slow.
+                    let error =
+                        Some(probability - f32::from(class == label)).filter(|error| error.abs() > 1e-12);
+                    gradient[class] = error.unwrap_or(0.0) / labels.len() as f32;
                 }
             }
-            self.backward(labels.len());
+            self.backward();
             outcome
         })
     }
 
     /// The gradient of the last [`Executor::backpropagate`], named like [`Network::tensors`].
-    pub fn gradients(&self) -> impl Iterator<Item = (String, Tensor)> + use<> {
-        let tensors = self.network.with_parameters(&self.gradients).tensors();
-        tensors.into_iter().filter(|(name, _)| !name.contains(".norm.running_"))
+    pub fn gradients(&self) -> Tensors {
+        self.network.trained_tensors(&self.gradients)
     }
 
     pub(crate) fn parameters_and_gradients(&mut self) -> (&mut [Parameters], &[Parameters]) {
-        self.stages.iter_mut().for_each(Stage::forget_weights);
+        self.prepared = None;
         (&mut self.network.parameters, &self.gradients)
     }
 
-    fn forward(
-        &mut self,
-        batch: usize,
-        mode: Mode,
-        fill: &(dyn Fn(usize, &mut [f32]) + Sync),
-    ) -> Vec<Vec<f32>> {
+    fn forward(&mut self, batch: usize, mode: Mode, fill: Fill) -> Vec<Vec<f32>> {
         let image_len = self.network.stored_shape(0).len();
         let images = self.activations[0].resized(batch * image_len).par_chunks_mut(image_len);
         images.enumerate().for_each(|(index, image)| fill(index, image));
-        (&mut self.stages, &self.network.parameters)
-            .into_par_iter()
-            .for_each(|(stage, parameters)| stage.prepare(&parameters.weights, mode));
+        if self.prepared.replace(mode) != Some(mode) {
+            (&mut self.stages, &self.network.parameters).into_par_iter().with_max_len(1).for_each(
+                |(stage, parameters)| {
+                    if let Stage::Weighted(stage) = stage {
+                        stage.prepare(parameters, mode);
+                    }
+                },
+            );
+        }
 
         for (index, stage) in self.stages.iter_mut().enumerate() {
             let (earlier, later) = self.activations.split_at_mut(index + 1);
             let output = later[0].resized(batch * self.network.stored_shape(index + 1).len());
-            let residual = stage.layer.residual.map(|connection| &*earlier[connection]);
-            let operands = Operands {
-                batch,
-                input: &earlier[stage.layer.input],
-                parameters: &self.network.parameters[index],
-            };
-            stage.forward(operands, residual, &mut self.network.statistics[index], mode, output);
+            let Layer { input, residual, .. } = self.network.description().layers[index];
+            match stage {
+                Stage::Weighted(stage) => {
+                    let residual = residual.map(|connection| &*earlier[connection]);
+                    stage.forward(
+                        &earlier[input],
+                        residual,
+                        &mut self.network.parameters[index],
+                        mode,
+                        output,
+                    );
+                }
+                Stage::Weightless(stage) => stage.forward(
+                    &earlier[input],
+                    (mode == Mode::Training).then(|| self.random.random()),
+                    output,
+                ),
+            }
         }
         let last = self.stages.len();
         let rows = self.activations[last].chunks(self.network.stored_shape(last).channels);
         rows.map(|row| row[..self.network.outputs()].to_vec()).collect()
     }
 
-    fn backward(&mut self, batch: usize) {
+    fn backward(&mut self) {
         if self.gradients.is_empty() {
             self.gradients = self.network.zero_parameters();
         }
         let mut reached = vec![false; self.activations.len()];
+        let mut destination = |connection: usize, buffer: &'_ mut Buffer| {
+            buffer.resized(self.activations[connection].len());
+            !std::mem::replace(&mut reached[connection], true)
+        };
         for (index, stage) in self.stages.iter_mut().enumerate().rev() {
             let (earlier, later) = self.activation_gradients.split_at_mut(index + 1);
-            let (input, residual) = (stage.layer.input, stage.layer.residual);
-            if let Some(connection) = residual {
-                let len = self.activations[connection].len();
-                let sum = Destination::new(earlier[connection].resized(len), &mut reached[connection]);
-                stage.backward_residual(batch, &later[0], sum);
+            let Layer { input, residual, .. } = self.network.description().layers[index];
+            if let (Stage::Weighted(stage), Some(connection)) = (&*stage, residual) {
+                let stale = destination(connection, &mut earlier[connection]);
+                stage.backward_residual(&later[0], Destination { values: &mut earlier[connection], stale });
             }
-            let operands = Operands {
-                batch,
-                input: &self.activations[input],
-                parameters: &self.network.parameters[index],
-            };
-            let input_gradient = (input > 0)
-                .then(|| Destination::new(earlier[input].resized(operands.input.len()), &mut reached[input]));
-            stage.backward(operands, &later[0], &mut self.gradients[index], input_gradient);
+            // The network's input needs no gradient, and its buffer stays empty.
+            let stale = input > 0 && destination(input, &mut earlier[input]);
+            let to = Destination { values: &mut earlier[input], stale };
+            match stage {
+                Stage::Weighted(stage) => stage.backward(
+                    &self.activations[input],
+                    &self.network.parameters[index],
+                    &later[0],
+                    &mut self.gradients[index],
+                    to,
+                ),
+                Stage::Weightless(stage) => {
+                    stage.backward(&self.activations[input], &self.activations[index + 1], &later[0], to)
+                }
+            }
         }
     }
 }
@@ -143,5 +220,7 @@ fn in_pool<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     rayon::scope(|_| work())
 }
 
+#[cfg(test)]
+mod naive;
 #[cfg(test)]
 mod tests;

@@ -7,7 +7,7 @@ use safetensors::{Dtype, SafeTensors};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{Description, Error, Network, Tensor};
+use crate::{Description, Error, Network, Tensor, Tensors};
 
 const FORMAT_VERSION: u32 = 1;
 /// The metadata is one JSON entry, since safetensors writes several in no fixed order.
@@ -38,6 +38,23 @@ pub struct Stored<M> {
 
 fn damaged(cause: impl ToString) -> Error {
     Error::Damaged(cause.to_string())
+}
+
+/// The floating-point tensors of any safetensors file.
+pub fn read_tensors(bytes: &[u8]) -> Result<Tensors, Error> {
+    fn decode<const SIZE: usize>(bytes: &[u8], value: impl Fn([u8; SIZE]) -> f32) -> Vec<f32> {
+        bytes.as_chunks().0.iter().copied().map(value).collect()
+    }
+    let tensor = |(name, view): (&str, TensorView)| {
+        let values = match view.dtype() {
+            Dtype::F32 => decode(view.data(), f32::from_le_bytes),
+            Dtype::F16 => decode(view.data(), |bytes| half::f16::from_le_bytes(bytes).into()),
+            Dtype::BF16 => decode(view.data(), |bytes| half::bf16::from_le_bytes(bytes).into()),
+            _ => return None,
+        };
+        Some((name.into(), Tensor { shape: view.shape().into(), values }))
+    };
+    Ok(SafeTensors::deserialize(bytes).map_err(damaged)?.iter().filter_map(tensor).collect())
 }
 
 impl<M: Serialize + DeserializeOwned> Stored<M> {
@@ -74,17 +91,10 @@ impl<M: Serialize + DeserializeOwned> Stored<M> {
         }
         let header: Header<M> = serde_json::from_str(json).map_err(damaged)?;
 
-        let mut groups: BTreeMap<String, BTreeMap<String, Tensor>> = BTreeMap::new();
-        for (name, view) in SafeTensors::deserialize(bytes).map_err(damaged)?.iter() {
-            if view.dtype() != Dtype::F32 {
-                return Err(damaged(format!("{name} is not float32")));
-            }
-            let values = view.data().as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).collect();
-            let (prefix, name) = name.split_once('/').unwrap_or(("", name));
-            groups
-                .entry(prefix.into())
-                .or_default()
-                .insert(name.into(), Tensor { shape: view.shape().into(), values });
+        let mut groups: BTreeMap<String, Tensors> = BTreeMap::new();
+        for (name, tensor) in read_tensors(bytes)? {
+            let (prefix, name) = name.split_once('/').unwrap_or(("", &name));
+            groups.entry(prefix.into()).or_default().insert(name.into(), tensor);
         }
         let build = |tensors| Network::from_tensors(header.network.clone(), &tensors);
         let network = build(groups.remove("").unwrap_or_default())?;

@@ -4,16 +4,20 @@ use fearless_simd::Level;
 
 mod buffer;
 mod convolution;
+mod depthwise;
 mod direct;
 mod gemm;
 mod geometry;
+mod layout;
 mod tail;
+mod unfolded;
 mod vector;
 mod winograd;
 
 pub use buffer::Buffer;
 pub use convolution::{Convolution, Workspace};
 pub use geometry::Geometry;
+pub use layout::Positions;
 pub use tail::{Tail, route_gradient};
 pub use vector::{add, add_moments, blend, sum_rows};
 

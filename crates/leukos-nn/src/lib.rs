@@ -5,7 +5,7 @@
 //! depend on the number of threads. Images are rows of pixels with the channels innermost.
 //!
 //! ```
-//! use leukos_nn::{Description, Executor, Layer, Network, Sgd, Shape};
+//! use leukos_nn::{Description, Executor, Layer, Network, Optimizer, Rule, Shape};
 //!
 //! let description = Description::sequence(
 //!     Shape { height: 8, width: 8, channels: 1 },
@@ -13,7 +13,7 @@
 //! );
 //! let mut executor = Executor::new(Network::new(description, 0)?);
 //! let dark_then_bright = |index: usize, image: &mut [f32]| image.fill(index as f32);
-//! let mut sgd = Sgd::new(0.9, 0.0);
+//! let mut sgd = Optimizer::new(Rule::Sgd, 0.0);
 //! for _ in 0..100 {
 //!     executor.backpropagate(&[0, 1], dark_then_bright);
 //!     sgd.step(&mut executor, 0.02);
@@ -26,19 +26,22 @@
 mod description;
 mod executor;
 mod file;
+pub mod imagenet;
 mod kernels;
 mod loss;
 mod network;
+mod onnx;
 mod optimizer;
-mod stage;
+mod weighted;
+mod weightless;
 
-pub use description::{Activation, Description, Layer, Operation, Shape};
+pub use description::{Activation, Description, Layer, Norm, NormKind, Operation, Shape};
 pub use executor::Executor;
-pub use file::Stored;
+pub use file::{Stored, read_tensors};
 pub use kernels::instruction_set;
 pub use loss::{Outcome, most_likely, softmax};
-pub use network::{Network, Tensor};
-pub use optimizer::Sgd;
+pub use network::{Network, Tensor, Tensors};
+pub use optimizer::{Optimizer, Rule};
 
 /// Why a network could not be built or read.
 #[derive(Debug, thiserror::Error)]
@@ -46,8 +49,16 @@ pub enum Error {
     /// The description contradicts itself or is too large.
     #[error("the network cannot be built: {0}")]
     Description(String),
+    /// A tensor that the description needs is not there.
+    #[error("it has no tensor {name} of {shape:?} finite numbers")]
+    Tensor {
+        /// The tensor.
+        name: String,
+        /// The shape that it should have.
+        shape: Vec<usize>,
+    },
     /// The bytes are not a whole model.
-    #[error("not a Leukos model, or a damaged one ({0})")]
+    #[error("it is damaged, or another kind of file ({0})")]
     Damaged(String),
     /// A later release wrote the file.
     #[error("the model has format version {0}, which is newer than this release reads")]

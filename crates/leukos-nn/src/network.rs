@@ -6,8 +6,8 @@ use rand::{RngExt, SeedableRng};
 use rand_distr::StandardNormal;
 use rand_pcg::Pcg64Mcg;
 
-use crate::kernels::{Buffer, LANES};
-use crate::{Activation, Description, Error, Layer, Operation, Shape};
+use crate::kernels::{Buffer, Geometry, LANES, Positions};
+use crate::{Activation, Description, Error, Layer, NormKind, Shape};
 
 /// An array in PyTorch's layout: `[out, in, rows, columns]`, `[out, in]` or `[out]`.
 #[derive(Clone, Debug, PartialEq)]
@@ -18,22 +18,20 @@ pub struct Tensor {
     pub values: Vec<f32>,
 }
 
-/// What training changes in one layer, or the gradient of it.
+/// Tensors by name, as in a PyTorch state dictionary.
+pub type Tensors = BTreeMap<String, Tensor>;
+
+/// One layer's values, or their gradient. What a layer lacks is empty.
 ///
 /// Channels are padded to whole vectors. The padding starts at zero and gets no gradient.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Parameters {
-    /// `[row][column][in][out]`
+    /// In the layout that the layer's [`Geometry`] gives.
     pub weights: Buffer,
-    /// The bias, or batch norm's shift.
+    /// The bias, or the norm's shift.
     pub shift: Buffer,
-    /// Batch norm's scale; empty without it.
     pub scale: Buffer,
-}
-
-/// Batch norm's running estimates; empty without it.
-#[derive(Clone, Debug)]
-pub(crate) struct Statistics {
+    /// Batch norm's running estimates, which have no gradient.
     pub mean: Buffer,
     pub variance: Buffer,
 }
@@ -44,52 +42,50 @@ pub struct Network {
     description: Description,
     shapes: Vec<Shape>,
     pub(crate) parameters: Vec<Parameters>,
-    pub(crate) statistics: Vec<Statistics>,
+}
+
+/// Where one tensor of a file lies in a layer's [`Parameters`].
+struct Slot {
+    name: String,
+    shape: Vec<usize>,
+    positions: Positions,
+    /// Index into [`Parameters::buffers`].
+    buffer: usize,
+}
+
+impl Parameters {
+    const TRAINED: usize = 3;
+
+    fn buffers(&self) -> [&Buffer; 5] {
+        [&self.weights, &self.shift, &self.scale, &self.mean, &self.variance]
+    }
+
+    fn buffers_mut(&mut self) -> [&mut Buffer; 5] {
+        [&mut self.weights, &mut self.shift, &mut self.scale, &mut self.mean, &mut self.variance]
+    }
 }
 
 impl Network {
     /// Draws He-initialised weights from `seed`.
     pub fn new(description: Description, seed: u64) -> Result<Self, Error> {
-        let mut network = Self::zeroed(description)?;
-        let mut random = Pcg64Mcg::seed_from_u64(seed);
-        for index in 0..network.parameters.len() {
-            let layer = &network.description.layers[index];
-            let positions = network.weight_positions(layer);
-            let gain = if layer.activation == Activation::Relu { 2.0 } else { 1.0 };
-            let deviation = (gain * layer.channels as f32 / positions.len() as f32).sqrt();
-            let parameters = &mut network.parameters[index];
-            for position in positions {
-                parameters.weights[position] = deviation * random.sample::<f32, _>(StandardNormal);
-            }
-            if layer.batch_norm {
-                parameters.scale[..layer.channels].fill(1.0);
-                network.statistics[index].variance.fill(1.0);
-            }
-        }
-        Ok(network)
+        Self::build(description, 0, &Tensors::new(), seed)
     }
 
-    /// Takes every weight from tensors named as [`Network::tensors`] names them.
-    pub fn from_tensors(description: Description, tensors: &BTreeMap<String, Tensor>) -> Result<Self, Error> {
-        let mut network = Self::zeroed(description)?;
-        let mut fault = None;
-        network.visit_tensors(|name, shape, positions, stored| match tensors.get(&name) {
-            Some(tensor) if tensor.shape == shape && tensor.values.iter().all(|value| value.is_finite()) => {
-                positions.iter().zip(&tensor.values).for_each(|(&position, &value)| stored[position] = value);
-            }
-            _ => fault = Some(format!("{name} should hold {shape:?} finite numbers")),
-        });
-        fault.map_or(Ok(network), |fault| Err(Error::Damaged(fault)))
+    /// Takes every weight from tensors named as [`Network::tensors`] names them. Others are ignored.
+    pub fn from_tensors(description: Description, tensors: &Tensors) -> Result<Self, Error> {
+        let all = description.layers.len();
+        Self::build(description, all, tensors, 0)
     }
 
-    /// The weights by name: `<layer>.weight`, then `<layer>.bias` or `<layer>.norm.*`.
-    pub fn tensors(&self) -> BTreeMap<String, Tensor> {
-        let mut tensors = BTreeMap::new();
-        self.clone().visit_tensors(|name, shape, positions, stored| {
-            let values = positions.iter().map(|&position| stored[position]).collect();
-            tensors.insert(name, Tensor { shape, values });
-        });
-        tensors
+    /// Takes all layers but the last from `tensors`, and draws that one from `seed`.
+    pub fn with_new_head(description: Description, tensors: &Tensors, seed: u64) -> Result<Self, Error> {
+        let body = description.layers.len().saturating_sub(1);
+        Self::build(description, body, tensors, seed)
+    }
+
+    /// The weights by name: `<layer>.weight`, then `<layer>.bias` or the norm's tensors.
+    pub fn tensors(&self) -> Tensors {
+        self.named(&self.parameters, usize::MAX)
     }
 
     /// The layers and their connections.
@@ -104,94 +100,151 @@ impl Network {
 
     /// The number of values that training changes.
     pub fn parameter_count(&self) -> usize {
-        let count = |layer: &Layer| {
-            self.weight_shape(layer).iter().product::<usize>()
-                + (layer.channels << usize::from(layer.batch_norm))
-        };
-        self.description.layers.iter().map(count).sum()
+        let slots = self.description.layers.iter().flat_map(|layer| self.slots(layer));
+        slots
+            .filter(|slot| slot.buffer < Parameters::TRAINED)
+            .map(|slot| slot.shape.iter().product::<usize>())
+            .sum()
+    }
+
+    /// Decides whether training leaves batch norm's estimates as they are.
+    pub fn freeze_batch_norm(&mut self, frozen: bool) {
+        let norms = self.description.layers.iter_mut().filter_map(|layer| layer.norm.as_mut());
+        for norm in norms.filter(|norm| !matches!(norm.kind, NormKind::Group(_))) {
+            norm.kind = if frozen { NormKind::FrozenBatch } else { NormKind::Batch };
+        }
+    }
+
+    pub(crate) fn shape(&self, connection: usize) -> Shape {
+        self.shapes[connection]
     }
 
     /// A connection's shape in memory: a layer's channels are padded to whole vectors.
     pub(crate) fn stored_shape(&self, connection: usize) -> Shape {
         let shape = self.shapes[connection];
-        let multiple = if connection == 0 { 1 } else { LANES };
-        Shape { channels: shape.channels.next_multiple_of(multiple), ..shape }
+        Shape { channels: shape.channels.next_multiple_of(if connection == 0 { 1 } else { LANES }), ..shape }
+    }
+
+    /// `None` for a layer without weights.
+    pub(crate) fn geometry(&self, layer: &Layer) -> Option<Geometry> {
+        Geometry::new(layer, self.shapes[layer.input], self.stored_shape(layer.input))
     }
 
     pub(crate) fn zero_parameters(&self) -> Vec<Parameters> {
         let zero = |layer: &Layer| {
-            let input = self.stored_shape(layer.input);
-            let [rows, columns] = layer.window(input);
-            let outputs = layer.channels.next_multiple_of(LANES);
-            Parameters {
-                weights: Buffer::zeroed(rows * columns * input.channels * outputs),
-                shift: Buffer::zeroed(outputs),
-                scale: Buffer::zeroed(if layer.batch_norm { outputs } else { 0 }),
+            let (mut parameters, Some(geometry)) = (Parameters::default(), self.geometry(layer)) else {
+                return Parameters::default();
+            };
+            for slot in self.slots(layer) {
+                parameters.buffers_mut()[slot.buffer].resized(if slot.buffer == 0 {
+                    geometry.weights_len()
+                } else {
+                    geometry.raw.channels
+                });
             }
+            parameters
         };
         self.description.layers.iter().map(zero).collect()
     }
 
-    /// This network with other values, such as gradients, in the place of its parameters.
-    pub(crate) fn with_parameters(&self, parameters: &[Parameters]) -> Self {
-        Self { parameters: parameters.to_vec(), ..self.clone() }
+    /// This network with other values, such as momentum, in the place of its parameters.
+    pub(crate) fn with_parameters(&self, parameters: Vec<Parameters>) -> Self {
+        Self { description: self.description.clone(), shapes: self.shapes.clone(), parameters }
     }
 
-    fn zeroed(description: Description) -> Result<Self, Error> {
-        let shapes = description.shapes()?;
-        let mut network = Self { description, shapes, parameters: Vec::new(), statistics: Vec::new() };
-        network.parameters = network.zero_parameters();
-        let statistics =
-            |layer: &Parameters| Statistics { mean: layer.scale.clone(), variance: layer.scale.clone() };
-        network.statistics = network.parameters.iter().map(statistics).collect();
-        Ok(network)
+    /// Names the trained ones among values that are laid out like the parameters.
+    pub(crate) fn trained_tensors(&self, values: &[Parameters]) -> Tensors {
+        self.named(values, Parameters::TRAINED)
     }
 
-    fn weight_shape(&self, layer: &Layer) -> Vec<usize> {
-        let input = self.shapes[layer.input];
-        match layer.operation {
-            Operation::Convolution { kernel, .. } => vec![layer.channels, input.channels, kernel, kernel],
-            Operation::Dense => vec![layer.channels, input.len()],
-        }
+    fn named(&self, values: &[Parameters], buffers: usize) -> Tensors {
+        let slots = self
+            .description
+            .layers
+            .iter()
+            .zip(values)
+            .flat_map(|(layer, values)| self.slots(layer).into_iter().map(move |slot| (slot, values)));
+        let gather = |(slot, values): (Slot, &Parameters)| {
+            let (stored, mut values) =
+                (&**values.buffers()[slot.buffer], Vec::with_capacity(slot.shape.iter().product()));
+            slot.positions.iter().for_each(|position| values.push(stored[position]));
+            (slot.name, Tensor { shape: slot.shape, values })
+        };
+        slots.filter(|(slot, _)| slot.buffer < buffers).map(gather).collect()
     }
 
-    /// Where each weight is stored, in `[out, in, rows, columns]` order.
-    fn weight_positions(&self, layer: &Layer) -> Vec<usize> {
-        let input = self.shapes[layer.input];
-        let taps: usize = layer.window(input).iter().product();
-        let stored_inputs = self.stored_shape(layer.input).channels;
-        let stored_outputs = layer.channels.next_multiple_of(LANES);
-        let mut positions = Vec::with_capacity(layer.channels * input.channels * taps);
-        for output in 0..layer.channels {
-            for channel in 0..input.channels {
-                positions
-                    .extend((0..taps).map(|tap| (tap * stored_inputs + channel) * stored_outputs + output));
+    /// Loads the first `loaded` layers, and draws the others.
+    fn build(description: Description, loaded: usize, tensors: &Tensors, seed: u64) -> Result<Self, Error> {
+        let network = Self { shapes: description.shapes()?, description, parameters: Vec::new() };
+        let (mut all, mut random) = (network.zero_parameters(), Pcg64Mcg::seed_from_u64(seed));
+        for (index, (layer, parameters)) in network.description.layers.iter().zip(&mut all).enumerate() {
+            for slot in network.slots(layer) {
+                let stored = &mut **parameters.buffers_mut()[slot.buffer];
+                if index < loaded {
+                    let mut values = slot.find_in(tensors)?.iter();
+                    slot.positions
+                        .iter()
+                        .for_each(|position| stored[position] = values.next().copied().unwrap_or_default());
+                } else if slot.buffer == 0 {
+                    let gain = if layer.activation == Activation::Identity { 1.0 } else { 2.0 };
+                    let deviation = (gain / slot.shape[1..].iter().product::<usize>() as f32).sqrt();
+                    slot.positions.iter().for_each(|position| {
+                        stored[position] = deviation * random.sample::<f32, _>(StandardNormal)
+                    });
+                } else if slot.name.ends_with(".weight") || slot.name.ends_with(".running_var") {
+                    stored[..layer.channels].fill(1.0);
+                }
             }
         }
-        positions
+        Ok(Self { parameters: all, ..network })
     }
 
-    /// Calls `visit` with each tensor's name, shape, positions in its buffer, and that buffer.
-    fn visit_tensors(&mut self, mut visit: impl FnMut(String, Vec<usize>, &[usize], &mut [f32])) {
-        for (index, layer) in self.description.layers.iter().enumerate() {
-            let (shape, positions) = (self.weight_shape(layer), self.weight_positions(layer));
-            let Parameters { weights, shift, scale } = &mut self.parameters[index];
-            let Statistics { mean, variance } = &mut self.statistics[index];
-            visit(format!("{}.weight", layer.name), shape, &positions, weights);
-            let vectors = if layer.batch_norm {
-                vec![
-                    ("norm.weight", scale),
-                    ("norm.bias", shift),
-                    ("norm.running_mean", mean),
-                    ("norm.running_var", variance),
-                ]
-            } else {
-                vec![("bias", shift)]
-            };
-            let positions: Vec<usize> = (0..layer.channels).collect();
-            for (suffix, stored) in vectors {
-                visit(format!("{}.{suffix}", layer.name), vec![layer.channels], &positions, stored);
-            }
-        }
+    fn slots(&self, layer: &Layer) -> Vec<Slot> {
+        let input = self.shapes[layer.input];
+        let Some((shape, geometry)) = layer.weight_shape(input).zip(self.geometry(layer)) else {
+            return Vec::new();
+        };
+        let weights = Slot {
+            name: format!("{}.weight", layer.name),
+            positions: geometry.positions(layer, input),
+            shape,
+            buffer: 0,
+        };
+        let (prefix, vectors) = match &layer.norm {
+            None => (&layer.name, 1),
+            Some(norm) => (&norm.name, if matches!(norm.kind, NormKind::Group(_)) { 2 } else { 4 }),
+        };
+        let vector = |(suffix, buffer)| Slot {
+            name: format!("{prefix}.{suffix}"),
+            shape: vec![layer.channels],
+            positions: Positions::first(layer.channels),
+            buffer,
+        };
+        [weights]
+            .into_iter()
+            .chain(
+                ["bias", "weight", "running_mean", "running_var"]
+                    .into_iter()
+                    .zip(1..)
+                    .take(vectors)
+                    .map(vector),
+            )
+            .collect()
+    }
+}
+
+impl Slot {
+    /// A dense layer may be stored as the convolution that covers its whole input.
+    fn find_in<'a>(&self, tensors: &'a Tensors) -> Result<&'a [f32], Error> {
+        let fits = |tensor: &&Tensor| {
+            (tensor.shape == self.shape
+                || (self.shape.len() == 2 && tensor.shape.first() == self.shape.first()))
+                && tensor.values.len() == self.shape.iter().product::<usize>()
+                && tensor.values.iter().fold(true, |finite, value| finite & value.is_finite())
+        };
+        let tensor = tensors.get(&self.name).filter(fits);
+        tensor
+            .map(|tensor| &*tensor.values)
+            .ok_or_else(|| Error::Tensor { name: self.name.clone(), shape: self.shape.clone() })
     }
 }

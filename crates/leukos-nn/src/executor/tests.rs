@@ -5,127 +5,34 @@ use std::collections::BTreeMap;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 
+use super::naive::{Images, Weights};
 use super::*;
-use crate::{Activation, Description, Layer, Operation, Sgd, Shape, Stored};
-
-type Weights = BTreeMap<String, Vec<f64>>;
-
-/// `[image][row][column][channel]`
-#[derive(Clone)]
-struct Images(Vec<Vec<Vec<Vec<f64>>>>);
-
-impl Images {
-    fn from_fn(batch: usize, shape: Shape, mut value: impl FnMut(usize, usize, usize, usize) -> f64) -> Self {
-        let mut pixel = |n, y, x| (0..shape.channels).map(|c| value(n, y, x, c)).collect();
-        let mut row = |n, y| (0..shape.width).map(|x| pixel(n, y, x)).collect();
-        Self((0..batch).map(|n| (0..shape.height).map(|y| row(n, y)).collect()).collect())
-    }
-
-    fn shape(&self) -> Shape {
-        Shape { height: self.0[0].len(), width: self.0[0][0].len(), channels: self.0[0][0][0].len() }
-    }
-
-    fn fill(&self) -> impl Fn(usize, &mut [f32]) + Sync {
-        |n, image| {
-            image
-                .iter_mut()
-                .zip(self.0[n].iter().flatten().flatten())
-                .for_each(|(to, &from)| *to = from as f32)
-        }
-    }
-
-    fn mean_and_variance(&self, channel: usize) -> (f64, f64) {
-        let values: Vec<f64> = self.0.iter().flatten().flatten().map(|pixel| pixel[channel]).collect();
-        let mean = values.iter().sum::<f64>() / values.len() as f64;
-        (mean, values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / values.len() as f64)
-    }
-}
-
-fn naive_convolution(layer: &Layer, weights: &[f64], input: &Images) -> Images {
-    let shape = input.shape();
-    let (rows, columns, stride, padding) = match layer.operation {
-        Operation::Convolution { kernel, stride } => (kernel, kernel, stride, kernel / 2),
-        Operation::Dense => (shape.height, shape.width, 1, 0),
-    };
-    let height = (shape.height + 2 * padding - rows) / stride + 1;
-    let width = (shape.width + 2 * padding - columns) / stride + 1;
-    Images::from_fn(input.0.len(), Shape { height, width, channels: layer.channels }, |n, y, x, out| {
-        let mut sum = 0.0;
-        for (row, column) in (0..rows).flat_map(|row| (0..columns).map(move |column| (row, column))) {
-            let line = input.0[n].get((y * stride + row).wrapping_sub(padding));
-            let pixel = line.and_then(|line| line.get((x * stride + column).wrapping_sub(padding)));
-            for (c, value) in pixel.into_iter().flatten().enumerate() {
-                sum += value * weights[((out * shape.channels + c) * rows + row) * columns + column];
-            }
-        }
-        sum
-    })
-}
-
-fn naive_logits(
-    description: &Description,
-    weights: &Weights,
-    input: &Images,
-    training: bool,
-) -> Vec<Vec<f64>> {
-    let batch = input.0.len();
-    let mut connections = vec![input.clone()];
-    for layer in &description.layers {
-        let tensor = |suffix: &str| &weights[&format!("{}.{suffix}", layer.name)];
-        let raw = naive_convolution(layer, tensor("weight"), &connections[layer.input]);
-        let affine = |c: usize| {
-            if !layer.batch_norm {
-                return (1.0, tensor("bias")[c]);
-            }
-            let running = (tensor("norm.running_mean")[c], tensor("norm.running_var")[c]);
-            let (mean, variance) = if training { raw.mean_and_variance(c) } else { running };
-            let scale = tensor("norm.weight")[c] / (variance + 1e-5).sqrt();
-            (scale, tensor("norm.bias")[c] - mean * scale)
-        };
-        let affine: Vec<_> = (0..layer.channels).map(affine).collect();
-        let active = |n: usize, y: usize, x: usize, c: usize| {
-            let other = layer.residual.map_or(0.0, |index| connections[index].0[n][y][x][c]);
-            let value = raw.0[n][y][x][c] * affine[c].0 + affine[c].1 + other;
-            if layer.activation == Activation::Relu { value.max(0.0) } else { value }
-        };
-        let (side, shape) = (if layer.pool { 2 } else { 1 }, raw.shape());
-        let shape = Shape { height: shape.height / side, width: shape.width / side, ..shape };
-        let output = Images::from_fn(batch, shape, |n, y, x, c| {
-            (0..side * side)
-                .map(|at| active(n, y * side + at / side, x * side + at % side, c))
-                .fold(f64::MIN, f64::max)
-        });
-        connections.push(output);
-    }
-    connections.pop().unwrap().0.into_iter().map(|image| image[0][0].clone()).collect()
-}
-
-fn naive_loss(description: &Description, weights: &Weights, input: &Images, labels: &[usize]) -> f64 {
-    let logits = naive_logits(description, weights, input, true);
-    let loss = |(logits, &label): (&Vec<f64>, &usize)| {
-        logits.iter().map(|logit| logit.exp()).sum::<f64>().ln() - logits[label]
-    };
-    logits.iter().zip(labels).map(loss).sum::<f64>() / labels.len() as f64
-}
+use crate::{Activation, Description, Layer, Norm, NormKind, Operation, Optimizer, Rule, Shape, Stored};
 
 /// Every algorithm and tail, on odd, even and non-square sizes, with several blocks and shards.
 fn cases() -> Vec<(Description, usize)> {
     let input = |height, width, channels| Shape { height, width, channels };
-    let strided = |name, channels, kernel| Layer {
-        operation: Operation::Convolution { kernel, stride: 2 },
-        ..Layer::dense(name, channels)
+    let strided = |name, channels, kernel| {
+        Layer::new(name, Operation::Convolution { kernel, stride: 2, groups: 1 }, channels)
+    };
+    let grouped = |name, channels, [kernel, stride, groups]: [usize; 3]| {
+        Layer::new(name, Operation::Convolution { kernel, stride, groups }, channels)
+    };
+    let with_norm = |kind, layer: Layer| Layer {
+        norm: Some(Norm { name: format!("{}.norm", layer.name), kind }),
+        ..layer
     };
     let conv = Layer::convolution;
     let head = || Layer::dense("head", 3);
     let paper_like = [
         conv("a", 16, 3).relu().pooled(),
-        conv("b", 20, 3).normalised().relu().pooled(),
+        conv("b", 20, 3).normalised("b.norm").relu().pooled(),
         conv("c", 7, 3).relu(),
         Layer::dense("d", 18).relu(),
         head(),
     ];
     let strides = [
-        strided("a", 8, 7).normalised().relu(),
+        strided("a", 8, 7).normalised("a.norm").relu(),
         strided("b", 17, 3).relu(),
         conv("c", 5, 5).pooled(),
         strided("d", 6, 1),
@@ -135,18 +42,43 @@ fn cases() -> Vec<(Description, usize)> {
         input(6, 9, 16),
         [
             conv("a", 12, 3).relu(),
-            Layer { residual: Some(1), ..conv("b", 12, 3).normalised().relu() },
-            conv("c", 12, 1).normalised(),
+            Layer { residual: Some(1), ..conv("b", 12, 3).normalised("b.norm").relu() },
+            conv("c", 12, 1).normalised("c.norm"),
             Layer { residual: Some(2), ..conv("d", 12, 1).relu().pooled() },
             head(),
         ],
     );
     branches.layers[2].input = 1;
+    let groups = [
+        conv("a", 64, 3).relu(),
+        with_norm(NormKind::Group(4), grouped("b", 64, [3, 1, 16]).relu()),
+        with_norm(NormKind::FrozenBatch, grouped("c", 96, [3, 2, 2]).relu()),
+        grouped("d", 48, [1, 1, 3]),
+        with_norm(NormKind::Group(3), grouped("e", 18, [3, 1, 6]).pooled()),
+        head(),
+    ];
+    let mobile = [
+        conv("a", 24, 1),
+        Layer { activation: Activation::Relu6, ..grouped("b", 24, [3, 1, 24]) },
+        Layer::new("c", Operation::MaxPool { kernel: 3, stride: 2 }, 0),
+        grouped("d", 24, [5, 2, 24]).normalised("d.norm"),
+        grouped("e", 24, [7, 1, 24]),
+        Layer::new("f", Operation::AveragePool, 0),
+        head(),
+    ];
     vec![
+        (Description::sequence(input(9, 11, 2), groups), 3),
+        (Description::sequence(input(19, 22, 3), mobile), 4),
         (Description::sequence(input(23, 18, 5), paper_like), 5),
         (Description::sequence(input(21, 26, 3), strides), 3),
         (branches, 19),
-        (Description::sequence(input(17, 70, 1), [conv("a", 3, 3), conv("b", 2, 3).normalised(), head()]), 2),
+        (
+            Description::sequence(
+                input(17, 70, 1),
+                [conv("a", 3, 3), conv("b", 2, 3).normalised("b.norm"), head()],
+            ),
+            2,
+        ),
     ]
 }
 
@@ -156,6 +88,10 @@ fn example(description: &Description, batch: usize) -> (Network, Weights, Images
     let mut tensors = Network::new(description.clone(), 3).unwrap().tensors();
     for tensor in tensors.values_mut().filter(|tensor| tensor.shape.len() == 1) {
         tensor.values.iter_mut().for_each(|value| *value += random.random_range(-0.3..0.3));
+    }
+    // Some values must reach the ceiling of ReLU6.
+    for layer in description.layers.iter().filter(|layer| layer.activation == Activation::Relu6) {
+        tensors.get_mut(&format!("{}.bias", layer.name)).unwrap().values[..8].fill(5.5);
     }
     let weights = tensors
         .iter()
@@ -170,7 +106,7 @@ fn example(description: &Description, batch: usize) -> (Network, Weights, Images
 fn logits_equal_the_naive_network() {
     for (description, batch) in cases() {
         let (network, weights, images, _) = example(&description, batch);
-        let expected = naive_logits(&description, &weights, &images, false);
+        let expected = naive::logits(&description, &weights, &images, false);
         for (name, level) in kernels::levels() {
             let mut executor = Executor::with_level(network.clone(), level);
             for batch in [1, batch, 0] {
@@ -190,14 +126,14 @@ fn gradients_equal_finite_differences() {
     let mut random = Pcg64Mcg::seed_from_u64(5);
     for (description, batch) in cases() {
         let (network, weights, images, labels) = example(&description, batch);
-        let loss = naive_loss(&description, &weights, &images, &labels);
+        let loss = naive::loss(&description, &weights, &images, &labels);
         let by_level = kernels::levels().into_iter().map(|(name, level)| {
             let mut executor = Executor::with_level(network.clone(), level);
             // The first pass leaves values in every buffer that the second must not add to.
             executor.backpropagate(&labels, |_, image| image.fill(0.5));
             let outcome = executor.backpropagate(&labels, images.fill());
             assert!((outcome.mean_loss() - loss).abs() < 1e-4, "{name}");
-            (name, executor.gradients().collect::<BTreeMap<_, _>>())
+            (name, executor.gradients())
         });
         let by_level: Vec<_> = by_level.collect();
         // A random direction weighs every value of a tensor at once.
@@ -211,7 +147,7 @@ fn gradients_equal_finite_differences() {
                 .iter_mut()
                 .zip(&direction)
                 .for_each(|(value, along)| *value += STEP * along);
-            let expected = (naive_loss(&description, &moved, &images, &labels) - loss) / STEP;
+            let expected = (naive::loss(&description, &moved, &images, &labels) - loss) / STEP;
             for (name, gradients) in &by_level {
                 let found: f64 = gradients[tensor]
                     .values
@@ -231,13 +167,15 @@ fn gradients_equal_finite_differences() {
 #[test]
 fn running_estimates_move_a_tenth_of_the_way() {
     let shape = Shape { height: 5, width: 3, channels: 2 };
-    let description =
-        Description::sequence(shape, [Layer::convolution("a", 4, 3).normalised(), Layer::dense("head", 3)]);
+    let description = Description::sequence(
+        shape,
+        [Layer::convolution("a", 4, 3).normalised("a.norm"), Layer::dense("head", 3)],
+    );
     let (network, weights, images, labels) = example(&description, 2);
     let mut executor = Executor::new(network);
     executor.backpropagate(&labels, images.fill());
     let (mean, variance) =
-        naive_convolution(&description.layers[0], &weights["a.weight"], &images).mean_and_variance(3);
+        naive::operation(&description.layers[0], &weights, &images).mean_and_variance(0..2, 3..4);
     for (name, batch) in [("a.norm.running_mean", mean), ("a.norm.running_var", variance * 30.0 / 29.0)] {
         let found = f64::from(executor.network().tensors()[name].values[3]);
         assert!((found - (0.9 * weights[name][3] + 0.1 * batch)).abs() < 1e-5, "{name}");
@@ -245,21 +183,66 @@ fn running_estimates_move_a_tenth_of_the_way() {
 }
 
 #[test]
-fn momentum_and_decay_follow_their_formula() {
+fn both_rules_follow_their_formula() {
     let (description, batch) = cases().remove(0);
     let (network, weights, images, labels) = example(&description, batch);
-    let (mut executor, mut sgd) = (Executor::new(network), Sgd::new(0.9, 0.1));
-    let (mut weight, mut velocity) = (weights["b.weight"][11], 0.0);
-    for _ in 0..3 {
-        executor.backpropagate(&labels, images.fill());
-        let gradient = executor.gradients().find(|(name, _)| name == "b.weight").unwrap().1.values[11];
-        sgd.step(&mut executor, 0.01);
-        velocity = 0.9 * velocity + f64::from(gradient) + 0.1 * weight;
-        weight -= 0.01 * velocity;
+    for (rule, name, decay) in
+        [(Rule::Sgd, "b.weight", 0.1), (Rule::AdamW, "b.weight", 0.1), (Rule::AdamW, "b.norm.weight", 0.0)]
+    {
+        let (mut executor, mut optimizer) = (Executor::new(network.clone()), Optimizer::new(rule, 0.1));
+        let (mut weight, mut first, mut second) = (weights[name][11], 0.0, 0.0);
+        for step in 1..4 {
+            executor.backpropagate(&labels, images.fill());
+            let gradient = f64::from(executor.gradients()[name].values[11]);
+            optimizer.step(&mut executor, 0.01);
+            if rule == Rule::Sgd {
+                first = 0.9 * first + gradient + decay * weight;
+                weight -= 0.01 * first;
+            } else {
+                (first, second) =
+                    (0.9 * first + 0.1 * gradient, 0.999 * second + 0.001 * gradient * gradient);
+                weight = weight * (1.0 - 0.01 * decay)
+                    - 0.01 * first
+                        / (1.0 - 0.9_f64.powi(step))
+                        / ((second / (1.0 - 0.999_f64.powi(step))).sqrt() + 1e-8);
+            }
+        }
+        let trained = executor.network().tensors();
+        assert!((f64::from(trained[name].values[11]) - weight).abs() < 1e-6, "{rule:?} {name}");
+        assert_eq!(trained["c.norm.running_mean"], network.tensors()["c.norm.running_mean"]);
+        // Nothing that a file leaves out, such as a weight between groups, has come to matter.
+        let mut fresh = Executor::new(Network::from_tensors(description.clone(), &trained).unwrap());
+        assert_eq!(executor.predict(batch, images.fill()), fresh.predict(batch, images.fill()));
     }
-    assert!((f64::from(executor.network().tensors()["b.weight"].values[11]) - weight).abs() < 1e-6);
-    let mut fresh = Executor::new(executor.network().clone());
-    assert_eq!(executor.predict(batch, images.fill()), fresh.predict(batch, images.fill()));
+}
+
+#[test]
+fn dropout_keeps_the_mean_and_passes_gradient_only_where_it_passed_values() {
+    let layers = [
+        Layer::dense("a", 4000),
+        Layer::new("drop", Operation::Dropout { share: 0.25 }, 0),
+        Layer::dense("head", 2),
+    ];
+    let description = Description::sequence(Shape { height: 1, width: 1, channels: 1 }, layers);
+    let mut tensors = Network::new(description.clone(), 0).unwrap().tensors();
+    tensors.get_mut("a.weight").unwrap().values.fill(1.0);
+    tensors.get_mut("head.weight").unwrap().values = [vec![0.0; 4000], vec![1.0 / 4000.0; 4000]].concat();
+    let mut executor = Executor::new(Network::from_tensors(description, &tensors).unwrap());
+    assert!((executor.predict(1, |_, image| image.fill(1.0))[0][1] - 1.0).abs() < 1e-3);
+
+    let loss = executor.backpropagate(&[0], |_, image| image.fill(1.0)).loss;
+    let (logit, gradients) = (loss.exp_m1().ln(), executor.gradients());
+    let kept: Vec<bool> =
+        gradients["head.weight"].values[..4000].iter().map(|&gradient| gradient != 0.0).collect();
+    assert!(
+        (logit - 1.0).abs() < 0.04
+            && (logit - kept.iter().filter(|&&kept| kept).count() as f64 / 3000.0).abs() < 1e-3
+    );
+    for (&gradient, kept) in gradients["a.bias"].values.iter().zip(kept) {
+        assert!(
+            (f64::from(gradient) * 3000.0 - f64::from(u8::from(kept)) * (1.0 - (-loss).exp())).abs() < 1e-4
+        );
+    }
 }
 
 #[test]
@@ -268,7 +251,8 @@ fn training_is_the_same_on_any_number_of_threads() {
         let (network, _, images, labels) = example(&description, batch);
         let trained = [1, 2, 5].map(|threads| {
             rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(|| {
-                let (mut executor, mut sgd) = (Executor::new(network.clone()), Sgd::new(0.9, 1e-4));
+                let (mut executor, mut sgd) =
+                    (Executor::new(network.clone()), Optimizer::new(Rule::Sgd, 1e-4));
                 for _ in 0..3 {
                     executor.backpropagate(&labels, images.fill());
                     sgd.step(&mut executor, 0.01);
@@ -284,7 +268,7 @@ fn training_is_the_same_on_any_number_of_threads() {
 #[test]
 fn a_stored_network_comes_back_whole_or_not_at_all() {
     type Notes = BTreeMap<String, String>;
-    let (description, batch) = cases().remove(2);
+    let (description, batch) = cases().remove(0);
     let (network, ..) = example(&description, batch);
     let companions = BTreeMap::from([("best".to_string(), Network::new(description, 9).unwrap())]);
     let stored = Stored { network, companions, metadata: Notes::from([("note".into(), "kept".into())]) };

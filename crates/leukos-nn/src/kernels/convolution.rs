@@ -3,16 +3,19 @@
 use std::ops::Range;
 
 use fearless_simd::Level;
-use rayon::prelude::*;
 
 use super::gemm::Product;
-use super::geometry::STRIP_ROWS;
-use super::{Buffer, Geometry, LANES, direct, winograd};
+use super::geometry::{Algorithm, STRIP_ROWS};
+use super::{Buffer, Geometry, depthwise, direct, unfolded, winograd};
 
 /// Floats that a block works on: with the weights, they should stay in a 1 MB level-2 cache.
 const BLOCK_FLOATS: usize = 64 << 10;
-/// Matrix rows below which a product waits on its weights rather than on arithmetic.
-const FEWEST_ROWS: usize = 16;
+/// Matrix rows below which a product waits on its weights rather than on arithmetic: for weights
+/// that fit that cache, and for those that do not.
+const FEWEST_ROWS: [usize; 2] = [16, 48];
+const CACHED_WEIGHTS: usize = 160 << 10;
+/// Matrix rows that make a shard worth a weight gradient of its own.
+const SHARD_ROWS: usize = 64;
 
 /// One thread's temporary arrays.
 #[derive(Default)]
@@ -23,19 +26,10 @@ pub struct Workspace {
     pub(super) weight_gradient: Buffer,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Algorithm {
-    /// 1×1 and dense: a block is one matrix product.
-    Pointwise,
-    Winograd,
-    Direct,
-}
-
 pub struct Convolution {
     geometry: Geometry,
     level: Level,
-    algorithm: Algorithm,
-    /// The weights as `[tap][out][in]`, for the input gradient.
+    /// What the input gradient multiplies by: the weights transposed, or for depthwise as they are.
     transposed: Buffer,
     winograd: Buffer,
     winograd_transposed: Buffer,
@@ -43,52 +37,49 @@ pub struct Convolution {
 
 impl Convolution {
     pub fn new(geometry: Geometry, level: Level) -> Self {
-        let algorithm = match (geometry.kernel, geometry.stride) {
-            (1, 1) => Algorithm::Pointwise,
-            (3, 1) if geometry.input.channels.is_multiple_of(LANES) => Algorithm::Winograd,
-            _ => Algorithm::Direct,
-        };
         let empty = Buffer::default;
-        Self {
-            geometry,
-            level,
-            algorithm,
-            transposed: empty(),
-            winograd: empty(),
-            winograd_transposed: empty(),
-        }
+        Self { geometry, level, transposed: empty(), winograd: empty(), winograd_transposed: empty() }
     }
 
-    /// Matrix rows that one strip gives, and the floats that each needs.
-    fn strip_size(&self) -> (usize, usize) {
-        let Geometry { input, raw, .. } = self.geometry;
-        let channels = input.channels + raw.channels;
-        match self.algorithm {
-            Algorithm::Winograd => (raw.width.div_ceil(winograd::TILE), winograd::POINTS * channels),
-            _ => (raw.width * raw.height.min(STRIP_ROWS), channels),
+    /// Matrix rows that one strip gives, and the matrices that they go through.
+    fn strip_rows(&self) -> (usize, usize) {
+        let raw = self.geometry.raw;
+        match self.geometry.algorithm {
+            Algorithm::Winograd => (raw.width.div_ceil(winograd::TILE), winograd::POINTS),
+            _ => (raw.width * raw.height.min(STRIP_ROWS), 1),
         }
     }
 
     pub fn block_strips(&self) -> usize {
-        let (rows, floats) = self.strip_size();
-        (BLOCK_FLOATS / (rows * floats)).max(FEWEST_ROWS.div_ceil(rows))
+        let ((rows, matrices), layout) = (self.strip_rows(), self.geometry.layout);
+        let floats = rows * matrices * (layout.inputs * layout.bundles + layout.outputs);
+        (BLOCK_FLOATS / floats)
+            .max(FEWEST_ROWS[usize::from(matrices * layout.len() > CACHED_WEIGHTS)].div_ceil(rows))
     }
 
-    /// Strips in a shard: whole images, and enough to be worth a weight gradient of their own.
+    /// Strips in a shard, which holds whole images.
     pub fn shard_strips(&self) -> usize {
-        let fewest = if self.geometry.raw.len() == self.geometry.raw.channels { 1 } else { 4 } * FEWEST_ROWS;
-        fewest.div_ceil(self.strip_size().0).next_multiple_of(self.geometry.strips(1))
+        SHARD_ROWS.div_ceil(self.strip_rows().0).next_multiple_of(self.geometry.strips(1))
     }
 
-    /// Arranges new weights, given as `[tap][in][out]`.
+    /// Makes the copies of new weights that the algorithm needs.
     pub fn prepare(&mut self, weights: &[f32], for_input_gradient: bool) {
-        let (inputs, outputs) = (self.geometry.input.channels, self.geometry.raw.channels);
+        let Geometry { algorithm, layout, .. } = self.geometry;
         if for_input_gradient {
-            let taps = self.transposed.resized(weights.len()).par_chunks_mut(inputs * outputs);
-            taps.zip(weights.par_chunks(inputs * outputs))
-                .for_each(|(to, from)| transpose(from, outputs, to));
+            for (to, from) in self
+                .transposed
+                .resized(weights.len())
+                .chunks_mut(layout.len())
+                .zip(weights.chunks(layout.len()))
+            {
+                if algorithm == Algorithm::Depthwise {
+                    to.copy_from_slice(from)
+                } else {
+                    layout.transpose(from, to)
+                }
+            }
         }
-        if self.algorithm == Algorithm::Winograd {
+        if algorithm == Algorithm::Winograd {
             winograd::transform_weights(self.level, weights, &mut self.winograd);
             if for_input_gradient {
                 winograd::transform_weights(self.level, &self.transposed, &mut self.winograd_transposed);
@@ -106,26 +97,29 @@ impl Convolution {
         workspace: &mut Workspace,
     ) {
         let Self { geometry, level, .. } = *self;
-        match self.algorithm {
-            Algorithm::Pointwise => {
-                let (pixels, span) = self.pointwise_input(&strips);
-                Product::new(pixels, geometry.input.channels, geometry.raw.channels).run(
-                    level,
-                    &input[span],
-                    weights,
-                    raw,
-                );
+        match geometry.algorithm {
+            Algorithm::Pointwise | Algorithm::Unfolded => {
+                let product = geometry.layout.product(geometry.pixels(&strips));
+                product.run(level, self.windows(strips, input, &mut workspace.inputs), weights, raw);
             }
             Algorithm::Winograd => {
                 winograd::forward(level, geometry, strips, input, &self.winograd, raw, workspace)
             }
-            Algorithm::Direct => direct::forward(level, geometry, strips, input, weights, raw, workspace),
+            Algorithm::Depthwise if geometry.kernel == 3 => {
+                depthwise::forward::<3>(level, geometry, strips, input, weights, raw)
+            }
+            Algorithm::Depthwise => depthwise::forward::<5>(level, geometry, strips, input, weights, raw),
+            Algorithm::Direct => {
+                direct::forward(level, geometry, strips, input, weights, raw, &mut workspace.inputs)
+            }
         }
     }
 
-    /// Adds the block's part to both gradients. `strips`, `input` and `input_gradient` count from the
-    /// shard's first image; an empty `input_gradient` is not computed. The blocks of a shard run in
-    /// order on one thread, and [`Self::end_shard`] follows them.
+    /// Adds the block's part to both gradients; a shard's first block starts the weight gradient afresh.
+    ///
+    /// `strips`, `input` and `input_gradient` count from the shard's first image, and an empty
+    /// `input_gradient` is not computed. The blocks of a shard run in order on one thread, and
+    /// [`Self::end_shard`] follows them.
     pub fn backward(
         &self,
         strips: Range<usize>,
@@ -136,20 +130,24 @@ impl Convolution {
         workspace: &mut Workspace,
     ) {
         let Self { geometry, level, .. } = *self;
-        let wanted = !input_gradient.is_empty();
-        match self.algorithm {
-            Algorithm::Pointwise => {
-                let (inputs, outputs) = (geometry.input.channels, geometry.raw.channels);
-                let (pixels, span) = self.pointwise_input(&strips);
-                Product::transposed_sum(inputs, pixels, outputs).run(
-                    level,
-                    &input[span.clone()],
-                    raw_gradient,
-                    weight_gradient,
-                );
-                if wanted {
-                    let product = Product { accumulate: true, ..Product::new(pixels, outputs, inputs) };
-                    product.run(level, raw_gradient, &self.transposed, &mut input_gradient[span]);
+        let (first, pixels) = (strips.start == 0, geometry.pixels(&strips));
+        if first && matches!(geometry.algorithm, Algorithm::Depthwise | Algorithm::Direct) {
+            weight_gradient.fill(0.0);
+        }
+        match geometry.algorithm {
+            Algorithm::Pointwise | Algorithm::Unfolded => {
+                let windows = self.windows(strips.clone(), input, &mut workspace.inputs);
+                geometry.layout.gradient(pixels, !first).run(level, windows, raw_gradient, weight_gradient);
+                if input_gradient.is_empty() {
+                    return;
+                }
+                let product = geometry.layout.transposed().product(pixels);
+                if geometry.algorithm == Algorithm::Pointwise {
+                    let sums = &mut input_gradient[self.pointwise_start(&strips)..];
+                    Product { accumulate: true, ..product }.run(level, raw_gradient, &self.transposed, sums);
+                } else {
+                    product.run(level, raw_gradient, &self.transposed, &mut workspace.inputs);
+                    unfolded::fold(level, geometry, strips, &workspace.inputs, input_gradient);
                 }
             }
             Algorithm::Winograd => {
@@ -161,7 +159,7 @@ impl Convolution {
                     raw_gradient,
                     workspace,
                 );
-                if wanted {
+                if !input_gradient.is_empty() {
                     winograd::add_input_gradient(
                         level,
                         geometry,
@@ -172,56 +170,46 @@ impl Convolution {
                     );
                 }
             }
-            Algorithm::Direct => {
-                direct::add_weight_gradient(
+            Algorithm::Depthwise => {
+                let backward =
+                    if geometry.kernel == 3 { depthwise::backward::<3> } else { depthwise::backward::<5> };
+                backward(
                     level,
                     geometry,
-                    strips.clone(),
-                    input,
-                    raw_gradient,
+                    strips,
+                    [input, &self.transposed, raw_gradient],
+                    input_gradient,
                     weight_gradient,
-                    workspace,
                 );
-                if wanted {
-                    direct::add_input_gradient(
-                        level,
-                        geometry,
-                        strips,
-                        raw_gradient,
-                        &self.transposed,
-                        input_gradient,
-                        workspace,
-                    );
-                }
             }
+            Algorithm::Direct => direct::add_weight_gradient(
+                level,
+                geometry,
+                strips,
+                input,
+                raw_gradient,
+                weight_gradient,
+                &mut workspace.inputs,
+            ),
         }
     }
 
     /// Completes a shard's weight gradient.
     pub fn end_shard(&self, weight_gradient: &mut [f32], workspace: &Workspace) {
-        if self.algorithm == Algorithm::Winograd {
+        if self.geometry.algorithm == Algorithm::Winograd {
             winograd::restore_weight_gradient(self.level, &workspace.weight_gradient, weight_gradient);
         }
     }
 
-    /// The number of pixels in a block, and where they lie in the input.
-    fn pointwise_input(&self, strips: &Range<usize>) -> (usize, Range<usize>) {
-        let span = self.geometry.raw_span(strips);
-        let (inputs, outputs) = (self.geometry.input.channels, self.geometry.raw.channels);
-        (span.len() / outputs, span.start / outputs * inputs..span.end / outputs * inputs)
-    }
-}
-
-/// Transposes a row-major matrix whose sides are whole vectors, a cache line's square at a time.
-fn transpose(from: &[f32], columns: usize, to: &mut [f32]) {
-    let rows = from.len() / columns;
-    to.par_chunks_mut(LANES * rows).enumerate().for_each(|(band, to)| {
-        for (first, from) in (0..rows).step_by(LANES).zip(from.chunks_exact(LANES * columns)) {
-            let square: [[f32; LANES]; LANES] =
-                std::array::from_fn(|row| from[row * columns..].as_chunks().0[band]);
-            for (column, to) in to.chunks_exact_mut(rows).enumerate() {
-                to[first..first + LANES].copy_from_slice(&square.map(|row| row[column]));
-            }
+    /// A block's input as a matrix. A 1×1 convolution's is one already.
+    fn windows<'a>(&self, strips: Range<usize>, input: &'a [f32], buffer: &'a mut Buffer) -> &'a [f32] {
+        match self.geometry.algorithm {
+            Algorithm::Pointwise => &input[self.pointwise_start(&strips)..],
+            _ => unfolded::unfold(self.level, self.geometry, strips, input, buffer),
         }
-    });
+    }
+
+    fn pointwise_start(&self, strips: &Range<usize>) -> usize {
+        self.geometry.pixels(&(0..strips.start)) * self.geometry.input.channels
+    }
 }

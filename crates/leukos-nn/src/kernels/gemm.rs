@@ -7,80 +7,75 @@ use super::LANES;
 /// Rows of a register tile. With four vectors a row, that fills 24 of AVX-512's 32 registers.
 const TILE_ROWS: usize = 6;
 
+pub const WIDEST_PANEL: usize = 4 * LANES;
+
 /// `C = A·B` or `C += A·B`, with all strides in floats.
 ///
-/// The summed index is `runs` runs of `depth` steps, so that a kernel's rows can be read where
-/// they lie in an image. The columns of `B` and `C` are contiguous and fill whole vectors.
+/// The columns of `B` and `C` come in contiguous panels of whole vectors. Each of several `bundles`
+/// has `panels` of them, and its own part of `A`. The summed index is `runs` runs of `depth` steps, so
+/// that a kernel's rows can be read where they lie in an image.
 #[derive(Clone, Copy, Debug)]
 pub struct Product {
     pub rows: usize,
-    pub columns: usize,
+    pub panel: usize,
+    pub panels: usize,
+    pub bundles: usize,
     pub runs: usize,
     pub depth: usize,
+    pub a_bundle: usize,
     pub a_row: usize,
     pub a_run: usize,
     pub a_step: usize,
+    pub b_panel: usize,
     pub b_run: usize,
     pub b_step: usize,
+    pub c_panel: usize,
     pub c_row: usize,
     pub accumulate: bool,
 }
 
 impl Product {
-    /// `C = A·B` for dense row-major matrices.
-    pub fn new(rows: usize, depth: usize, columns: usize) -> Self {
-        Self {
-            rows,
-            columns,
-            runs: 1,
-            depth,
-            a_row: depth,
-            a_run: 0,
-            a_step: 1,
-            b_run: depth * columns,
-            b_step: columns,
-            c_row: columns,
-            accumulate: false,
-        }
-    }
-
-    /// `C += Aᵀ·B` for dense row-major matrices: the shape of a weight gradient.
-    pub fn transposed_sum(rows: usize, depth: usize, columns: usize) -> Self {
-        Self { a_row: 1, a_step: rows, accumulate: true, ..Self::new(rows, depth, columns) }
-    }
-
     /// # Panics
     /// If a size is zero or the product reaches outside a slice.
     pub fn run(&self, level: Level, a: &[f32], b: &[f32], c: &mut [f32]) {
-        assert!(self.rows > 0 && self.runs > 0 && self.depth > 0 && self.columns.is_multiple_of(LANES));
-        let (row, run, step) = (self.rows - 1, self.runs - 1, self.depth - 1);
-        assert!(row * self.a_row + run * self.a_run + step * self.a_step < a.len());
-        assert!(run * self.b_run + step * self.b_step + self.columns <= b.len());
-        assert!(row * self.c_row + self.columns <= c.len());
+        assert!(self.rows * self.runs * self.depth * self.panels * self.bundles > 0);
+        assert!(self.panel.is_multiple_of(LANES) && (LANES..=WIDEST_PANEL).contains(&self.panel));
+        let (row, run, step, panel) =
+            (self.rows - 1, self.runs - 1, self.depth - 1, self.bundles * self.panels - 1);
+        assert!(
+            (self.bundles - 1) * self.a_bundle + row * self.a_row + run * self.a_run + step * self.a_step
+                < a.len()
+        );
+        assert!(panel * self.b_panel + run * self.b_run + step * self.b_step + self.panel <= b.len());
+        assert!(panel * self.c_panel + row * self.c_row + self.panel <= c.len());
         // SAFETY: the assertions cover the furthest element of each matrix.
-        dispatch!(level, simd => unsafe { self.panels(simd, a.as_ptr(), b.as_ptr(), c.as_mut_ptr()) });
+        dispatch!(level, simd => unsafe { self.all_panels(simd, a.as_ptr(), b.as_ptr(), c.as_mut_ptr()) });
     }
 
     /// # Safety
     /// The pointers must be valid for the whole product.
     #[inline(always)]
-    unsafe fn panels<S: Simd>(&self, simd: S, a: *const f32, b: *const f32, c: *mut f32) {
-        // Narrower registers hold one vector a row.
-        let widest = if S::f32s::LEN == LANES { 4 } else { 1 };
-        let mut column = 0;
-        while column < self.columns {
-            let vectors = even_part((self.columns - column) / LANES, widest);
-            // SAFETY: the panel ends at or before the last column.
+    unsafe fn all_panels<S: Simd>(&self, simd: S, a: *const f32, b: *const f32, c: *mut f32) {
+        for panel in 0..self.bundles * self.panels {
+            // SAFETY: the bundle and the panel are within the product, and so is each vector of the panel.
             unsafe {
-                let (b, c) = (b.add(column), c.add(column));
-                match vectors {
-                    4 if widest == 4 => self.panel::<S, 4>(simd, a, b, c),
-                    3 if widest == 4 => self.panel::<S, 3>(simd, a, b, c),
-                    2 if widest == 4 => self.panel::<S, 2>(simd, a, b, c),
-                    _ => self.panel::<S, 1>(simd, a, b, c),
+                let (a, b, c) = (
+                    a.add(panel / self.panels * self.a_bundle),
+                    b.add(panel * self.b_panel),
+                    c.add(panel * self.c_panel),
+                );
+                // Narrower registers hold one vector a row.
+                match if S::f32s::LEN == LANES { self.panel / LANES } else { 1 } {
+                    4 => self.panel::<S, 4>(simd, a, b, c),
+                    3 => self.panel::<S, 3>(simd, a, b, c),
+                    2 => self.panel::<S, 2>(simd, a, b, c),
+                    _ => {
+                        for column in (0..self.panel).step_by(LANES) {
+                            self.panel::<S, 1>(simd, a, b.add(column), c.add(column));
+                        }
+                    }
                 }
             }
-            column += vectors * LANES;
         }
     }
 
@@ -176,11 +171,16 @@ mod tests {
     fn equals_a_naive_product_for_any_strides() {
         let mut random = Pcg64Mcg::seed_from_u64(1);
         for _ in 0..200 {
-            let columns = LANES * random.random_range(1..10);
+            let panel = LANES * random.random_range(1..5);
             let mut pick = |below: usize| random.random_range(1..below);
             let product = Product {
                 rows: pick(20),
-                columns,
+                panel,
+                panels: pick(4),
+                bundles: pick(3),
+                a_bundle: pick(50),
+                b_panel: pick(100),
+                c_panel: panel,
                 runs: pick(4),
                 depth: pick(12),
                 a_row: pick(9),
@@ -188,13 +188,13 @@ mod tests {
                 a_step: pick(9),
                 b_run: pick(300),
                 b_step: pick(200),
-                c_row: columns + pick(9),
+                c_row: 6 * panel + pick(9),
                 accumulate: pick(3) == 1,
             };
             // Small integers make every order of summing exact.
             let [a, b, start] =
-                [(); 3].map(|()| (0..4000).map(|_| pick(10) as f32 - 5.0).collect::<Vec<_>>());
-            let mut expected = start.clone();
+                [(); 3].map(|()| (0..8000).map(|_| pick(10) as f32 - 5.0).collect::<Vec<_>>());
+            let (mut expected, columns) = (start.clone(), product.bundles * product.panels * panel);
             for (row, column) in
                 (0..product.rows).flat_map(|row| (0..columns).map(move |column| (row, column)))
             {
@@ -203,8 +203,14 @@ mod tests {
                 for (run, step) in
                     (0..product.runs).flat_map(|run| (0..product.depth).map(move |step| (run, step)))
                 {
-                    *sum += a[row * product.a_row + run * product.a_run + step * product.a_step]
-                        * b[run * product.b_run + step * product.b_step + column];
+                    *sum += a[column / panel / product.panels * product.a_bundle
+                        + row * product.a_row
+                        + run * product.a_run
+                        + step * product.a_step]
+                        * b[run * product.b_run
+                            + step * product.b_step
+                            + column / panel * product.b_panel
+                            + column % panel];
                 }
             }
             for (name, level) in crate::kernels::levels() {
@@ -218,6 +224,11 @@ mod tests {
     #[test]
     #[should_panic(expected = "a.len()")]
     fn refuses_to_read_past_a_slice() {
-        Product::new(2, 3, LANES).run(Level::new(), &[0.0; 5], &[0.0; 48], &mut [0.0; 32]);
+        crate::kernels::layout::Layout::new(3, LANES, 1).product(2).run(
+            Level::new(),
+            &[0.0; 5],
+            &[0.0; 48],
+            &mut [0.0; 32],
+        );
     }
 }

@@ -1,12 +1,23 @@
-//! A layer's sizes, and the strips that a batch is cut into.
+//! A layer's sizes, its algorithm, and the strips that a batch is cut into.
 
 use std::ops::Range;
 
-use super::LANES;
+use super::layout::{Layout, Positions};
+use super::{LANES, depthwise};
 use crate::{Layer, Operation, Shape};
 
 /// Rows of convolution output in a strip: one Winograd tile, or two pooling windows.
 pub const STRIP_ROWS: usize = 4;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Algorithm {
+    /// 1×1 and dense: a block is one matrix product.
+    Pointwise,
+    Winograd,
+    Depthwise,
+    Direct,
+    Unfolded,
+}
 
 /// Sizes as stored. A dense layer is a 1×1 convolution of its flattened input.
 #[derive(Clone, Copy, Debug)]
@@ -18,6 +29,9 @@ pub struct Geometry {
     pub kernel: usize,
     pub stride: usize,
     pub pool: bool,
+    pub algorithm: Algorithm,
+    /// Winograd has a matrix for each tap. The others have one, whose inputs go tap by tap.
+    pub layout: Layout,
 }
 
 /// Up to [`STRIP_ROWS`] rows of one image. Strips are numbered through the whole batch, and a run
@@ -32,15 +46,79 @@ pub struct Strip {
 }
 
 impl Geometry {
-    pub fn new(layer: &Layer, input: Shape) -> Self {
+    /// `None` for a layer without weights. `input` is without its padding, and `stored` with it.
+    pub fn new(layer: &Layer, input: Shape, stored: Shape) -> Option<Self> {
+        let (stored, kernel, stride, groups) = match layer.operation {
+            Operation::Convolution { kernel, stride, groups } => (stored, kernel, stride, groups),
+            Operation::Dense => (Shape { height: 1, width: 1, channels: stored.len() }, 1, 1, 1),
+            _ => return None,
+        };
         let raw = Shape { channels: layer.channels.next_multiple_of(LANES), ..layer.raw_shape(input) };
         let halved = usize::from(layer.pool);
         let output = Shape { height: raw.height >> halved, width: raw.width >> halved, ..raw };
-        let (input, kernel, stride) = match layer.operation {
-            Operation::Convolution { kernel, stride } => (input, kernel, stride),
-            Operation::Dense => (Shape { height: 1, width: 1, channels: input.len() }, 1, 1),
+        let algorithm = match (kernel, stride) {
+            _ if groups > 1
+                && [input.channels, layer.channels] == [groups; 2]
+                && depthwise::KERNELS.contains(&kernel) =>
+            {
+                Algorithm::Depthwise
+            }
+            (1, 1) => Algorithm::Pointwise,
+            _ if !stored.channels.is_multiple_of(LANES) => Algorithm::Direct,
+            (3, 1) => Algorithm::Winograd,
+            _ => Algorithm::Unfolded,
         };
-        Self { input, raw, output, kernel, stride, pool: layer.pool }
+        // Groups are joined, with zeros between them, until their channels fill whole vectors.
+        let fills_vectors = |bundles: &usize| {
+            groups.is_multiple_of(*bundles)
+                && [input.channels, layer.channels]
+                    .iter()
+                    .all(|channels| (channels / bundles).is_multiple_of(LANES))
+        };
+        let bundles = (2..=groups).rev().find(fills_vectors).unwrap_or(1);
+        let layout = match algorithm {
+            Algorithm::Depthwise => {
+                Layout { inputs: kernel * kernel, outputs: raw.channels, bundles: 1, panel: raw.channels }
+            }
+            Algorithm::Winograd => Layout::new(stored.channels / bundles, raw.channels, bundles),
+            _ => Layout::new(kernel * kernel * stored.channels / bundles, raw.channels, bundles),
+        };
+        Some(Self { input: stored, raw, output, kernel, stride, pool: layer.pool, algorithm, layout })
+    }
+
+    pub fn weights_len(&self) -> usize {
+        self.layout.len() * if self.algorithm == Algorithm::Winograd { self.kernel * self.kernel } else { 1 }
+    }
+
+    /// Where the weights are stored, in PyTorch's order. `input` is without its padding.
+    pub fn positions(&self, layer: &Layer, input: Shape) -> Positions {
+        let (taps, groups) = match layer.operation {
+            Operation::Convolution { kernel, groups, .. } => (kernel * kernel, groups),
+            _ => (input.height * input.width, 1),
+        };
+        let (layout, inputs) = (self.layout, input.channels / groups);
+        let (tap_inputs, tap_step) = match self.algorithm {
+            Algorithm::Winograd => (layout.inputs, layout.len()),
+            _ => (layout.inputs / taps, layout.inputs / taps * layout.panel),
+        };
+        let first_input = |output: usize| output / (layer.channels / groups) * inputs % tap_inputs;
+        Positions {
+            starts: (0..layer.channels).map(|output| layout.position(first_input(output), output)).collect(),
+            offsets: (0..inputs * taps)
+                .map(|index| index % taps * tap_step + index / taps * layout.panel)
+                .collect(),
+        }
+    }
+
+    pub fn pixels(&self, strips: &Range<usize>) -> usize {
+        self.raw_span(strips).len() / self.raw.channels
+    }
+
+    /// The end of the input that the strips before `strip` read.
+    pub fn input_reach(&self, strip: usize) -> usize {
+        let (image, row) = self.start(strip);
+        let rows = if row == 0 { 0 } else { self.input.height.min(row * self.stride + self.kernel / 2) };
+        image * self.input.len() + rows * self.input.row_len()
     }
 
     pub fn strips(&self, batch: usize) -> usize {

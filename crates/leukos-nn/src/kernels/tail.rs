@@ -11,32 +11,26 @@ use crate::Activation;
 pub struct Tail<'a> {
     pub scale: &'a [f32],
     pub shift: &'a [f32],
-    /// Laid out like the block's raw values.
-    pub residual: Option<&'a [f32]>,
+    /// Laid out like the raw values, or empty.
+    pub residual: &'a [f32],
     pub activation: Activation,
 }
 
 impl Tail<'_> {
-    /// Turns a block's raw values into its outputs. Unless `passed` is empty, it gets one bit per
+    /// Turns a strip's raw values into its outputs. Unless `passed` is empty, it gets one bit per
     /// raw value, set where that value reached the output; the backward pass needs nothing else.
     pub fn apply(
         self,
         level: Level,
         geometry: Geometry,
-        strips: Range<usize>,
         raw: &[f32],
         output: &mut [f32],
         passed: &mut [u16],
     ) {
-        for strip in geometry.block(strips) {
-            let tail = Self { residual: self.residual.map(|values| &values[strip.raw.clone()]), ..self };
-            let passed = passed.get_mut(strip.raw.start / LANES..strip.raw.end / LANES).unwrap_or_default();
-            let (raw, output) = (&raw[strip.raw], &mut output[strip.output]);
-            dispatch!(level, simd => match geometry.pool {
-                true => tail.windows::<_, 2, 4>(simd, geometry, raw, output, passed),
-                false => tail.windows::<_, 1, 1>(simd, geometry, raw, output, passed),
-            });
-        }
+        dispatch!(level, simd => match geometry.pool {
+            true => self.windows::<_, 2, 4>(simd, geometry, raw, output, passed),
+            false => self.windows::<_, 1, 1>(simd, geometry, raw, output, passed),
+        });
     }
 
     #[inline(always)]
@@ -48,11 +42,11 @@ impl Tail<'_> {
         output: &mut [f32],
         passed: &mut [u16],
     ) {
-        let (raw, residual) = (raw.as_chunks().0, self.residual.unwrap_or_default().as_chunks().0);
+        let (raw, residual) = (raw.as_chunks().0, self.residual.as_chunks().0);
         let (scale, shift) = (self.scale.as_chunks().0, self.shift.as_chunks().0);
         let (vectors, row_len) = (scale.len(), geometry.raw.row_len() / LANES);
-        let floor =
-            f32x16::splat(simd, if self.activation == Activation::Relu { 0.0 } else { f32::NEG_INFINITY });
+        let [floor, ceiling] = self.activation.limits();
+        let (floor, ceiling) = (f32x16::splat(simd, floor), f32x16::splat(simd, ceiling));
         for (row, output) in
             output.as_chunks_mut().0.chunks_exact_mut(geometry.output.width * vectors).enumerate()
         {
@@ -73,10 +67,10 @@ impl Tail<'_> {
                         }
                         best = best.max(*value);
                     }
-                    best.store_array(output);
+                    best.min(ceiling).store_array(output);
                     if !passed.is_empty() {
                         // Of equal values the first wins, as in PyTorch.
-                        let mut open = best.simd_gt(floor).to_bitmask() as u16;
+                        let mut open = (best.simd_gt(floor) & best.simd_lt(ceiling)).to_bitmask() as u16;
                         for (index, value) in window {
                             let won = open & value.simd_eq(best).to_bitmask() as u16;
                             passed[index] = won;

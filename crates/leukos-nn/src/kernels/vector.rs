@@ -40,8 +40,8 @@ pub fn add_moments(level: Level, a: &[f32], b: &[f32], moments: &mut [f32]) {
 }
 
 /// `x = a·x + b·y + c`, with one `[a, b, c]` per channel.
-pub fn blend(level: Level, x: &mut [f32], y: &[f32], terms: &[Vec<f32>; 3]) {
-    let [a, b, c] = terms.each_ref().map(|terms| terms.as_chunks::<LANES>().0);
+pub fn blend(level: Level, x: &mut [f32], y: &[f32], terms: [&[f32]; 3]) {
+    let [a, b, c] = terms.map(|terms| terms.as_chunks::<LANES>().0);
     let pixels = x.as_chunks_mut().0.chunks_exact_mut(a.len()).zip(y.as_chunks().0.chunks_exact(a.len()));
     dispatch!(level, simd => for (x, y) in pixels {
         for ((x, y), ((a, b), c)) in x.iter_mut().zip(y).zip(a.iter().zip(b).zip(c)) {

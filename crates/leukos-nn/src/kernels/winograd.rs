@@ -141,12 +141,8 @@ impl Tiles {
         })
     }
 
-    fn channels(self) -> usize {
-        self.vectors * LANES
-    }
-
     fn plane_len(self) -> usize {
-        plane_len(self.count * self.channels())
+        plane_len(self.count * self.vectors * LANES)
     }
 
     /// Transforms the `N`×`N` squares along one strip into `points`. A square starts `margin` pixels
@@ -285,16 +281,10 @@ pub fn forward(
     raw: &mut [f32],
     workspace: &mut Workspace,
 ) {
-    let [inputs, outputs] = Tiles::of(geometry, &strips);
+    let [_, outputs] = Tiles::of(geometry, &strips);
     let input_points = transform_input(level, geometry, strips.clone(), input, &mut workspace.inputs);
     let points = workspace.outputs.resized(POINTS * outputs.plane_len());
-    multiply_points(
-        level,
-        Product::new(inputs.count, inputs.channels(), outputs.channels()),
-        input_points,
-        weights,
-        points,
-    );
+    multiply_points(level, geometry.layout.product(outputs.count), input_points, weights, points);
     for (index, strip) in geometry.block(strips).enumerate() {
         let rows = raw_rows(geometry, &strip);
         dispatch!(level, simd => outputs.scatter::<_, At, TILE, false>(simd, points, index, rows, raw));
@@ -310,18 +300,15 @@ pub fn add_weight_gradient(
     raw_gradient: &[f32],
     workspace: &mut Workspace,
 ) {
-    let [inputs, outputs] = Tiles::of(geometry, &strips);
+    let [_, outputs] = Tiles::of(geometry, &strips);
     let points = workspace.outputs.resized(POINTS * outputs.plane_len());
     for (index, strip) in geometry.block(strips.clone()).enumerate() {
         let rows = raw_rows(geometry, &strip).map(|row| &raw_gradient[row]);
         dispatch!(level, simd => outputs.gather::<_, Transposed<At>, TILE>(simd, rows, index, points));
     }
-    let product = Product {
-        accumulate: strips.start > 0,
-        ..Product::transposed_sum(inputs.channels(), inputs.count, outputs.channels())
-    };
+    let product = geometry.layout.gradient(outputs.count, strips.start > 0);
     let input_points = transform_input(level, geometry, strips, input, &mut workspace.inputs);
-    let sums = workspace.weight_gradient.resized(POINTS * plane_len(inputs.channels() * outputs.channels()));
+    let sums = workspace.weight_gradient.resized(POINTS * plane_len(geometry.layout.len()));
     multiply_points(level, product, input_points, points, sums);
 }
 
@@ -334,11 +321,11 @@ pub fn add_input_gradient(
     input_gradient: &mut [f32],
     workspace: &mut Workspace,
 ) {
-    let [inputs, outputs] = Tiles::of(geometry, &strips);
+    let [inputs, _] = Tiles::of(geometry, &strips);
     let points = &mut *workspace.inputs;
     multiply_points(
         level,
-        Product::new(inputs.count, outputs.channels(), inputs.channels()),
+        geometry.layout.transposed().product(inputs.count),
         &workspace.outputs,
         transposed,
         points,

@@ -1,6 +1,6 @@
-//! The networks that can be trained.
+//! The networks that can be trained, and what suits each.
 
-use leukos_nn::{Description, Layer};
+use leukos_nn::{Description, Layer, Rule, imagenet};
 use serde::{Deserialize, Serialize};
 
 use super::input::Preprocessing;
@@ -14,33 +14,104 @@ pub enum Architecture {
     RocCnn,
     /// The same on colours alone.
     RgbCnn,
+    /// VGG16, from ImageNet.
+    Vgg16,
+    /// ResNeXt-50 32×4d, from ImageNet.
+    Resnext50,
+    /// MobileNetV2, from ImageNet.
+    MobilenetV2,
+    /// MnasNet-B1, from ImageNet.
+    Mnasnet,
+    /// ResNet-18, from ImageNet.
+    Resnet18,
+}
+
+/// How a network is trained unless the user says otherwise.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub(super) struct Recipe {
+    pub optimizer: Rule,
+    pub learning_rate: f64,
+    pub weight_decay: f32,
+    pub batch: usize,
 }
 
 impl Architecture {
     /// Every architecture.
-    pub const ALL: [Self; 2] = [Self::RocCnn, Self::RgbCnn];
+    pub const ALL: [Self; 7] = [
+        Self::RocCnn,
+        Self::RgbCnn,
+        Self::Vgg16,
+        Self::Resnext50,
+        Self::MobilenetV2,
+        Self::Mnasnet,
+        Self::Resnet18,
+    ];
 
     /// Its name on the command line.
     pub fn name(self) -> &'static str {
-        ["roc-cnn", "rgb-cnn"][self as usize]
+        ["roc-cnn", "rgb-cnn", "vgg16", "resnext50", "mobilenet-v2", "mnasnet", "resnet18"][self as usize]
     }
 
-    pub(super) fn preprocessing(self) -> Preprocessing {
-        Preprocessing { side: 200, masks: self == Self::RocCnn, mean: [0.5; 3], deviation: [0.25; 3] }
+    /// Where on huggingface.co its ImageNet weights are. The paper's networks start from random ones.
+    pub fn repository(self) -> Option<&'static str> {
+        match self {
+            Self::RocCnn | Self::RgbCnn => None,
+            Self::Vgg16 => Some("timm/vgg16.tv_in1k"),
+            Self::Resnext50 => Some("timm/resnext50_32x4d.tv_in1k"),
+            Self::MobilenetV2 => Some("timm/mobilenetv2_100.ra_in1k"),
+            Self::Mnasnet => Some("timm/mnasnet_100.rmsp_in1k"),
+            Self::Resnet18 => Some("timm/resnet18.a1_in1k"),
+        }
     }
 
     /// Its layers, for a number of classes.
     pub fn description(self, classes: usize) -> Description {
+        match self {
+            Self::RocCnn | Self::RgbCnn => self.papers_network(classes),
+            Self::Vgg16 => imagenet::vgg16(classes),
+            Self::Resnext50 => imagenet::resnext50(classes),
+            Self::MobilenetV2 => imagenet::mobilenet_v2(classes),
+            Self::Mnasnet => imagenet::mnasnet(classes),
+            Self::Resnet18 => imagenet::resnet18(classes),
+        }
+    }
+
+    pub(super) fn preprocessing(self) -> Preprocessing {
+        match self.repository() {
+            None => {
+                Preprocessing { side: 200, masks: self == Self::RocCnn, mean: [0.5; 3], deviation: [0.25; 3] }
+            }
+            Some(_) => Preprocessing {
+                side: 224,
+                masks: false,
+                mean: [0.485, 0.456, 0.406],
+                deviation: [0.229, 0.224, 0.225],
+            },
+        }
+    }
+
+    /// Pretrained networks take smaller batches, so that a few hundred cells give enough steps.
+    pub(super) fn recipe(self, optimizer: Option<Rule>) -> Recipe {
+        let pretrained = self.repository().is_some();
+        let optimizer =
+            optimizer.unwrap_or(if pretrained && self != Self::Vgg16 { Rule::AdamW } else { Rule::Sgd });
+        let (learning_rate, weight_decay) = if optimizer == Rule::Sgd { (0.01, 5e-4) } else { (1e-3, 0.01) };
+        // VGG has no batch norm to absorb large steps.
+        let learning_rate = if self == Self::Vgg16 { learning_rate / 10.0 } else { learning_rate };
+        Recipe { optimizer, learning_rate, weight_decay, batch: if pretrained { 16 } else { 32 } }
+    }
+
+    fn papers_network(self, classes: usize) -> Description {
         let convolution = |name, channels| Layer::convolution(name, channels, 3).relu();
         Description::sequence(
             self.preprocessing().shape(),
             [
                 convolution("conv1", 32).pooled(),
-                convolution("conv2", 32).normalised().pooled(),
+                convolution("conv2", 32).normalised("conv2.norm").pooled(),
                 convolution("conv3", 64),
-                convolution("conv4", 64).normalised().pooled(),
+                convolution("conv4", 64).normalised("conv4.norm").pooled(),
                 convolution("conv5", 128),
-                convolution("conv6", 128).normalised().pooled(),
+                convolution("conv6", 128).normalised("conv6.norm").pooled(),
                 convolution("conv7", 256).pooled(),
                 Layer::dense("dense1", 176).relu(),
                 Layer::dense("dense2", 64).relu(),

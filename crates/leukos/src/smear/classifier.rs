@@ -9,14 +9,13 @@ use leukos_io::{
 use leukos_nn::{Executor, Network, Stored, most_likely, softmax};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::input::{Input, Preprocessing, View};
 use super::{Architecture, UNIDENTIFIED};
 use crate::batch::for_each_chunk;
 use crate::samples::{IDENTITY, identity};
 use crate::{Error, Progress, Result, SampleBy, Skipped};
-
-pub(super) const BATCH: usize = 32;
 
 /// What a model file says besides its network.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -84,6 +83,17 @@ impl Classifier {
         self.card.architecture
     }
 
+    /// The network as ONNX. Its metadata gives the classes, and how pictures must be prepared, as JSON.
+    pub fn to_onnx(&self) -> Vec<u8> {
+        let Card { architecture, classes, preprocessing, .. } = &self.card;
+        let metadata = [
+            ("architecture", json!(architecture)),
+            ("classes", json!(classes)),
+            ("preprocessing", json!(preprocessing)),
+        ];
+        self.executor.network().to_onnx(metadata.map(|(key, value)| (key.into(), value.to_string())))
+    }
+
     /// Names pictures of one cell each.
     pub fn classify(&mut self, photos: &[RgbImage]) -> Result<Vec<Prediction>> {
         let preprocessing = self.card.preprocessing;
@@ -100,15 +110,13 @@ impl Classifier {
 
     pub(crate) fn predict(&mut self, inputs: &[&Input]) -> Vec<Prediction> {
         let preprocessing = self.card.preprocessing;
-        let logits = inputs.chunks(BATCH).flat_map(|batch| {
-            self.executor.predict(batch.len(), |index, values| {
-                preprocessing.fill(&batch[index].pixels, &View::AS_TAKEN, values)
-            })
+        let logits = self.executor.predict(inputs.len(), |index, values| {
+            preprocessing.fill(&inputs[index].pixels, &View::AS_TAKEN, values)
         });
         let prediction = |(logits, input): (Vec<f32>, &&Input)| Prediction {
             probabilities: input.centroid.map_or(Vec::new(), |_| softmax(&logits)),
         };
-        logits.zip(inputs).map(prediction).collect()
+        logits.into_iter().zip(inputs).map(prediction).collect()
     }
 
     /// Hands `consume` each readable file's position, nucleus centroid and prediction.

@@ -6,31 +6,31 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use leukos_io::{PendingFile, protect_inputs};
-use leukos_nn::{Executor, Network, Outcome, Sgd};
+use leukos_nn::{Executor, Optimizer, Outcome, Rule};
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_pcg::Pcg64Mcg;
+use serde_json::json;
 
-use super::classes::in_order;
-use super::classifier::{BATCH, Card};
+use super::architecture::Recipe;
 use super::input::{Preprocessing, View};
-use super::{Architecture, Classifier, Dataset, UNIDENTIFIED};
+use super::{Architecture, Classifier, Dataset};
 use crate::{Error, Progress, Result, Skipped};
 
 mod checkpoint;
 mod curves;
 mod examples;
 mod split;
+mod start;
 
 use checkpoint::Checkpoint;
 use curves::{Epoch, Score};
 use examples::{Example, Examples};
 
-const MOMENTUM: f32 = 0.9;
-const WEIGHT_DECAY: f32 = 5e-4;
-const LEARNING_RATE: f64 = 0.01;
-/// A trained model needs a gentler start than random weights.
-const CONTINUED_LEARNING_RATE: f64 = 0.002;
+/// A trained model takes this share of the learning rate that suits new weights.
+const CONTINUED_RATE: f64 = 0.2;
+/// Pictures read at once for testing.
+const TEST_BATCH: usize = 64;
 /// The share of all steps over which the learning rate rises from zero.
 const WARM_UP: f64 = 0.05;
 
@@ -41,6 +41,8 @@ pub struct Training {
     pub architecture: Option<Architecture>,
     /// A model to continue from.
     pub from: Option<PathBuf>,
+    /// A safetensors file of first weights, with timm's names, in the place of a download.
+    pub weights: Option<PathBuf>,
     /// Passes over the training pictures.
     pub epochs: usize,
     /// The share of pictures held out to pick the best epoch. With 0 the last is kept.
@@ -49,6 +51,10 @@ pub struct Training {
     pub group: Option<String>,
     /// Data sets whose accuracy is drawn for each epoch, and never used to choose.
     pub monitor: Vec<PathBuf>,
+    /// `None` suits the network.
+    pub optimizer: Option<Rule>,
+    /// Leaves batch norm's statistics as they start.
+    pub freeze_norm: bool,
     /// The peak learning rate. `None` suits the network.
     pub learning_rate: Option<f64>,
     /// Decides the split, the first weights, and the order and views of the pictures.
@@ -60,6 +66,9 @@ impl Default for Training {
         Self {
             architecture: None,
             from: None,
+            weights: None,
+            optimizer: None,
+            freeze_norm: false,
             epochs: 15,
             validation: 0.15,
             group: None,
@@ -83,11 +92,13 @@ pub fn train(
     training.check()?;
     let datasets = Dataset::open_all(sources, training.group.as_deref())?;
     let monitored = Dataset::open_all(&training.monitor, None)?;
-    let (mut card, network) = training.start(&datasets, progress)?;
+    let (mut card, mut network) = start::start(training, &datasets, progress)?;
+    network.freeze_batch_norm(training.freeze_norm);
     let inputs: Vec<PathBuf> = datasets
         .iter()
         .chain(&monitored)
         .flat_map(|set| set.files.iter().chain([&set.source]))
+        .chain(&training.weights)
         .cloned()
         .collect();
     protect_inputs(&inputs, &[output])?;
@@ -117,44 +128,30 @@ pub fn train(
         held_out.len(),
     ));
 
-    let peak_rate = training.learning_rate.unwrap_or(if training.from.is_some() {
-        CONTINUED_LEARNING_RATE
-    } else {
-        LEARNING_RATE
-    });
+    let recipe = training.recipe(card.architecture);
     let mut fingerprint = DefaultHasher::new();
-    (
-        &learned,
-        &watched,
-        &card.classes,
-        card.architecture.name(),
-        training.epochs,
-        training.seed,
-        peak_rate.to_bits(),
-    )
-        .hash(&mut fingerprint);
+    let settings = json!([card, recipe, network.description(), training.epochs, training.seed]).to_string();
+    (&learned, &watched, settings).hash(&mut fingerprint);
+    // A sample of the first weights is enough to tell one start from another.
     network
         .tensors()
         .values()
-        .flat_map(|tensor| &tensor.values)
+        .flat_map(|tensor| tensor.values.iter().step_by(97))
         .for_each(|value| value.to_bits().hash(&mut fingerprint));
-    let mut state = Checkpoint::resume_or_start(
-        output,
-        fingerprint.finish(),
-        network,
-        Sgd::new(MOMENTUM, WEIGHT_DECAY),
-        progress,
-    );
+    let optimizer = Optimizer::new(recipe.optimizer, recipe.weight_decay);
+    let mut state = Checkpoint::resume_or_start(output, fingerprint.finish(), network, optimizer, progress);
     let lesson =
-        Lesson { examples: &examples, preprocessing: card.preprocessing, training, peak_rate, progress };
+        Lesson { examples: &examples, preprocessing: card.preprocessing, training, recipe, progress };
     for epoch in state.history.len() + 1..=training.epochs {
         let started = Instant::now();
         progress.begin(
             &format!("Epoch {epoch} of {}", training.epochs),
             (learned.len() + watched.iter().map(|(_, set)| set.len()).sum::<usize>()) as u64,
         );
-        let mut scores =
-            vec![Score::new("training", lesson.learn(&mut state.executor, &mut state.sgd, &learned, epoch)?)];
+        let mut scores = vec![Score::new(
+            "training",
+            lesson.learn(&mut state.executor, &mut state.optimizer, &learned, epoch)?,
+        )];
         for (name, set) in &watched {
             scores.push(Score::new(name, lesson.test(&mut state.executor, set)?));
         }
@@ -165,12 +162,12 @@ pub fn train(
         progress.note(&line);
     }
 
-    card.training = serde_json::json!({
+    card.training = json!({
         "leukos_version": env!("CARGO_PKG_VERSION"),
         "datasets": datasets.iter().map(|dataset| &dataset.name).collect::<Vec<_>>(),
         "continued": training.from.is_some(), "group": training.group, "seed": training.seed,
         "training_images": learned.len(), "validation_images": held_out.len(),
-        "batch": BATCH, "learning_rate": peak_rate, "momentum": MOMENTUM, "weight_decay": WEIGHT_DECAY,
+        "recipe": recipe,
         "epochs": training.epochs, "kept_epoch": state.best_epoch,
     });
     Classifier::save(card, state.best.clone(), output)?;
@@ -191,6 +188,9 @@ impl Training {
             _ if !(0.0..=0.5).contains(&self.validation) => {
                 ("that share cannot be held out", "give --validation from 0 to 0.5, such as 0.15")
             }
+            _ if self.from.is_some() && self.weights.is_some() => {
+                ("there are two sets of first weights", "give --from or --weights")
+            }
             Some(rate) if !(rate > 0.0 && rate <= 10.0) => {
                 ("that learning rate cannot be used", "give a small positive one, such as 0.01")
             }
@@ -199,63 +199,11 @@ impl Training {
         Err(Error::request(problem, advice))
     }
 
-    /// The classes and the first weights. A continued model keeps its last layer unless there is a new class.
-    fn start(&self, datasets: &[Dataset], progress: &dyn Progress) -> Result<(Card, Network)> {
-        let classes = in_order(datasets.iter().flat_map(|dataset| &dataset.classes));
-        let earlier = self.from.as_deref().map(Classifier::open).transpose()?;
-        let architecture =
-            earlier.as_ref().map(Classifier::architecture).or(self.architecture).unwrap_or_default();
-        if self.architecture.is_some_and(|asked| asked != architecture) {
-            return Err(Error::request(
-                format!("the model given with --from is a {}", architecture.name()),
-                "leave out --arch",
-            ));
-        }
-        if let Some(earlier) =
-            earlier.as_ref().filter(|earlier| classes.iter().all(|class| earlier.classes().contains(class)))
-        {
-            return Ok((earlier.card.clone(), earlier.executor.network().clone()));
-        }
-        let source = datasets.first().map_or(Path::new("the data set"), |dataset| &dataset.source);
-        if classes.len() < 2 {
-            return Err(Error::unsuitable(
-                source,
-                format!("has only the class {}", classes.concat()),
-                "give pictures of two classes or more",
-            ));
-        }
-        if classes.iter().any(|class| class == UNIDENTIFIED) {
-            return Err(Error::unsuitable(
-                source,
-                "has a class named unidentified, which is kept for cells with no name",
-                "rename it, or leave it out",
-            ));
-        }
-        let mut network =
-            Network::new(architecture.description(classes.len()), self.seed).map_err(Error::internal)?;
-        if let Some(earlier) = earlier {
-            progress.note("The data have a class that the model lacks, so its last layer starts afresh.");
-            let mut tensors = network.tensors();
-            tensors.extend(
-                earlier
-                    .executor
-                    .network()
-                    .tensors()
-                    .into_iter()
-                    .filter(|(name, _)| !name.starts_with("head.")),
-            );
-            network =
-                Network::from_tensors(network.description().clone(), &tensors).map_err(Error::internal)?;
-        }
-        Ok((
-            Card {
-                architecture,
-                classes,
-                preprocessing: architecture.preprocessing(),
-                training: serde_json::Value::Null,
-            },
-            network,
-        ))
+    fn recipe(&self, architecture: Architecture) -> Recipe {
+        let recipe = architecture.recipe(self.optimizer);
+        let suited =
+            if self.from.is_some() { CONTINUED_RATE * recipe.learning_rate } else { recipe.learning_rate };
+        Recipe { learning_rate: self.learning_rate.unwrap_or(suited), ..recipe }
     }
 }
 
@@ -264,7 +212,7 @@ struct Lesson<'a> {
     examples: &'a Examples,
     preprocessing: Preprocessing,
     training: &'a Training,
-    peak_rate: f64,
+    recipe: Recipe,
     progress: &'a dyn Progress,
 }
 
@@ -273,14 +221,16 @@ impl Lesson<'_> {
     fn learn(
         &self,
         executor: &mut Executor,
-        sgd: &mut Sgd,
+        optimizer: &mut Optimizer,
         set: &[Example],
         epoch: usize,
     ) -> Result<Outcome> {
-        let mut random = Pcg64Mcg::seed_from_u64(self.training.seed.rotate_left(32) ^ epoch as u64);
+        let seed = self.training.seed.rotate_left(32) ^ epoch as u64;
+        let mut random = Pcg64Mcg::seed_from_u64(seed);
         let mut order = set.to_vec();
         order.shuffle(&mut random);
-        let (steps, mut outcome) = (order.len().div_ceil(BATCH), Outcome::default());
+        executor.seed(!seed);
+        let (steps, mut outcome) = (order.len().div_ceil(self.recipe.batch), Outcome::default());
         for step in 0..steps {
             // Equal batches: a last one of two pictures would jolt batch norm.
             let batch = &order[step * order.len() / steps..(step + 1) * order.len() / steps];
@@ -293,13 +243,14 @@ impl Lesson<'_> {
             if !outcome.loss.is_finite() || outcome.mean_loss() > 1e4 {
                 return Err(Error::request(
                     format!("training diverged in epoch {epoch}"),
-                    format!("give a --learning-rate below {}", self.peak_rate),
+                    format!("give a --learning-rate below {}", self.recipe.learning_rate),
                 ));
             }
             let done = (((epoch - 1) * steps + step) as f64 + 0.5) / (self.training.epochs * steps) as f64;
-            sgd.step(
+            optimizer.step(
                 executor,
-                (self.peak_rate * (done / WARM_UP).min(1.0) * (1.0 + (PI * done).cos()) / 2.0) as f32,
+                (self.recipe.learning_rate * (done / WARM_UP).min(1.0) * (1.0 + (PI * done).cos()) / 2.0)
+                    as f32,
             );
             self.progress.advance(batch.len() as u64);
         }
@@ -308,7 +259,7 @@ impl Lesson<'_> {
 
     fn test(&self, executor: &mut Executor, set: &[Example]) -> Result<Outcome> {
         let mut outcome = Outcome::default();
-        for batch in set.chunks(BATCH) {
+        for batch in set.chunks(TEST_BATCH) {
             let pixels = self.examples.read(batch)?;
             let logits = executor.predict(batch.len(), |index, values| {
                 self.preprocessing.fill(&pixels[index], &View::AS_TAKEN, values)

@@ -3,11 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use leukos_io::{Context, write_file};
-use leukos_nn::{Executor, Network, Sgd, Stored};
+use leukos_nn::{Executor, Network, Optimizer, Stored};
 use serde::{Deserialize, Serialize};
 
 use super::curves::Epoch;
 use crate::{Error, Progress, Result};
+
+/// The best epoch's weights, stored unless they are the last epoch's.
+const BEST: &str = "best";
 
 #[derive(Serialize, Deserialize)]
 struct Notes {
@@ -15,13 +18,14 @@ struct Notes {
     fingerprint: u64,
     history: Vec<Epoch>,
     best_epoch: usize,
+    steps: usize,
 }
 
 pub struct Checkpoint {
     path: PathBuf,
     fingerprint: u64,
     pub executor: Executor,
-    pub sgd: Sgd,
+    pub optimizer: Optimizer,
     pub history: Vec<Epoch>,
     pub best_epoch: usize,
     pub best: Network,
@@ -32,7 +36,7 @@ impl Checkpoint {
         model: &Path,
         fingerprint: u64,
         network: Network,
-        sgd: Sgd,
+        optimizer: Optimizer,
         progress: &dyn Progress,
     ) -> Self {
         let mut path = model.as_os_str().to_owned();
@@ -41,21 +45,21 @@ impl Checkpoint {
             path: path.into(),
             fingerprint,
             executor: Executor::new(network.clone()),
-            sgd,
+            optimizer,
             history: Vec::new(),
             best_epoch: 0,
             best: network,
         };
         let Ok(bytes) = std::fs::read(&start.path) else { return start };
         if let Ok(Stored::<Notes> { network, mut companions, metadata: notes }) = Stored::from_bytes(&bytes)
-            && let (true, Some(best), Some(velocity)) =
-                (notes.fingerprint == fingerprint, companions.remove("best"), companions.remove("velocity"))
+            && notes.fingerprint == fingerprint
         {
             progress.note(&format!("Resuming after epoch {}.", notes.history.len()));
-            let (executor, sgd) = (Executor::new(network), start.sgd.resume(velocity));
+            let best = companions.remove(BEST).unwrap_or_else(|| network.clone());
+            let optimizer = start.optimizer.resume(notes.steps, companions.into_values().collect());
             return Self {
-                executor,
-                sgd,
+                executor: Executor::new(network),
+                optimizer,
                 history: notes.history,
                 best_epoch: notes.best_epoch,
                 best,
@@ -75,13 +79,18 @@ impl Checkpoint {
         if self.history.iter().all(|earlier| epoch.is_as_good_as(earlier)) {
             (self.best, self.best_epoch) = (network.clone(), epoch.number);
         }
+        let (steps, moments) = self.optimizer.state(&network);
+        let moments =
+            moments.into_iter().enumerate().map(|(index, moment)| (format!("moment{index}"), moment));
+        let companions = moments
+            .chain((self.best_epoch != epoch.number).then(|| (BEST.into(), self.best.clone())))
+            .collect();
         self.history.push(epoch);
-        let companions =
-            [("best".into(), self.best.clone()), ("velocity".into(), self.sgd.velocity(&network))].into();
         let metadata = Notes {
             fingerprint: self.fingerprint,
             history: self.history.clone(),
             best_epoch: self.best_epoch,
+            steps,
         };
         Ok(write_file(
             &self.path,

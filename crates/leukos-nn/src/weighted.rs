@@ -1,113 +1,86 @@
-//! One layer at work: divides a batch into cache-sized blocks and runs the kernels on all cores.
+//! A layer with weights at work: it divides a batch into cache-sized blocks and runs the kernels on all cores.
 
 use std::cell::RefCell;
-use std::mem::{replace, take};
+use std::mem::take;
 use std::ops::Range;
 
 use fearless_simd::Level;
 use rayon::prelude::*;
 
+use crate::executor::{Destination, Mode};
 use crate::kernels::{self, Buffer, Convolution, Geometry, LANES, Tail, Workspace};
-use crate::network::{Parameters, Statistics};
-use crate::{Layer, Shape};
+use crate::network::Parameters;
+use crate::{Layer, NormKind, Operation, Shape};
 
-mod batch_norm;
-use batch_norm::BatchNorm;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Mode {
-    Inference,
-    Training,
-}
-
-/// What both passes through a layer read.
-#[derive(Clone, Copy)]
-pub struct Operands<'a> {
-    pub batch: usize,
-    pub input: &'a [f32],
-    pub parameters: &'a Parameters,
-}
-
-/// A connection's gradient, which each layer that reads the connection adds to.
-pub struct Destination<'a> {
-    values: &'a mut [f32],
-    /// Still holds the previous batch's values.
-    stale: bool,
-}
-
-impl<'a> Destination<'a> {
-    pub fn new(values: &'a mut [f32], reached: &mut bool) -> Self {
-        Self { values, stale: !replace(reached, true) }
-    }
-}
+mod norm;
+pub use norm::EPSILON;
+use norm::Normalisation;
 
 thread_local! {
     /// A block's raw values or their gradient, and the convolution's own space.
     static SCRATCH: RefCell<(Buffer, Workspace)> = RefCell::default();
 }
 
-pub struct Stage {
-    pub layer: Layer,
+pub struct Weighted {
+    layer: Layer,
     level: Level,
     geometry: Geometry,
     convolution: Convolution,
-    /// The mode that the convolution's weights are arranged for.
-    prepared: Option<Mode>,
-    /// The batch's convolution output. Only batch norm in training needs it whole.
+    norm: Normalisation,
+    /// The batch's convolution output, kept only where the norm needs it whole.
     raw: Buffer,
     /// One bit per raw value: whether it reached the output.
     passed: Vec<u16>,
-    norm: BatchNorm,
     /// Weight and bias gradients of each shard of the batch.
     partial_gradients: Buffer,
+    /// Stored weights that would join two groups, and so must stay zero.
+    between_groups: Vec<usize>,
 }
 
-impl Stage {
-    pub fn new(layer: &Layer, input: Shape, level: Level) -> Self {
-        let geometry = Geometry::new(layer, input);
+impl Weighted {
+    /// `input` is without padding.
+    pub fn new(layer: &Layer, input: Shape, geometry: Geometry, level: Level) -> Self {
+        let mut unused = Vec::new();
+        if matches!(layer.operation, Operation::Convolution { groups: 2.., .. }) {
+            unused.resize(geometry.weights_len(), true);
+            geometry.positions(layer, input).iter().for_each(|position| unused[position] = false);
+        }
         Self {
             layer: layer.clone(),
             level,
             geometry,
             convolution: Convolution::new(geometry, level),
-            prepared: None,
+            norm: Normalisation::new(layer, geometry),
             raw: Buffer::default(),
             passed: Vec::new(),
-            norm: BatchNorm::default(),
             partial_gradients: Buffer::default(),
+            between_groups: (0..unused.len()).filter(|&position| unused[position]).collect(),
         }
     }
 
-    pub fn forget_weights(&mut self) {
-        self.prepared = None;
-    }
-
-    pub fn prepare(&mut self, weights: &[f32], mode: Mode) {
-        if self.prepared != Some(mode) {
-            self.convolution.prepare(weights, mode == Mode::Training && self.layer.input > 0);
-            self.prepared = Some(mode);
-        }
+    /// Takes in new parameters.
+    pub fn prepare(&mut self, parameters: &Parameters, mode: Mode) {
+        self.convolution.prepare(&parameters.weights, mode == Mode::Training && self.layer.input > 0);
+        self.norm.use_estimates(parameters);
     }
 
     pub fn forward(
         &mut self,
-        operands: Operands,
+        input: &[f32],
         residual: Option<&[f32]>,
-        statistics: &mut Statistics,
+        parameters: &mut Parameters,
         mode: Mode,
         output: &mut [f32],
     ) {
         let geometry = self.geometry;
-        let Operands { batch, input, parameters } = operands;
-        let raw_is_stored = self.layer.batch_norm && mode == Mode::Training;
+        let batch = input.len() / geometry.input.len();
+        let kind = self.layer.norm_kind();
+        let raw_is_stored =
+            matches!(kind, Some(NormKind::Group(_))) || (kind.is_some() && mode == Mode::Training);
         if raw_is_stored {
-            let moments = self.convolve_whole(operands);
-            self.norm =
-                BatchNorm::of_batch(&moments, batch * geometry.raw.height * geometry.raw.width, statistics);
-        } else {
-            self.norm = BatchNorm::running(statistics);
+            let moments = self.convolve_whole(batch, input, &parameters.weights);
+            self.norm.use_moments(&moments, parameters);
         }
-        let (scale, shift) = self.norm.affine(parameters);
 
         let mut passed = take(&mut self.passed);
         if mode == Mode::Training {
@@ -115,8 +88,9 @@ impl Stage {
         }
         let blocks = self.forward_blocks(batch);
         let outputs = split(output, &blocks, |strip| geometry.output_offset(strip));
-        let recorded = usize::from(mode == Mode::Training);
-        let masks = split(&mut passed, &blocks, |strip| recorded * geometry.raw_offset(strip) / LANES);
+        let masks = split(&mut passed, &blocks, |strip| {
+            if mode == Mode::Training { geometry.raw_offset(strip) / LANES } else { 0 }
+        });
         (blocks, outputs, masks).into_par_iter().for_each(|(strips, output, passed)| {
             let span = geometry.raw_span(&strips);
             SCRATCH.with_borrow_mut(|(scratch, workspace)| {
@@ -127,17 +101,23 @@ impl Stage {
                     self.convolution.forward(strips.clone(), input, &parameters.weights, raw, workspace);
                     raw
                 };
-                let residual = residual.map(|values| &values[span]);
-                let tail = Tail { scale: &scale, shift: &shift, residual, activation: self.layer.activation };
-                tail.apply(self.level, geometry, strips, raw, output, passed);
+                for strip in geometry.block(strips) {
+                    let [scale, shift] = self.norm.affine(strip.image);
+                    let residual =
+                        residual.map_or(&[][..], |values| &values[span.start..][strip.raw.clone()]);
+                    let passed =
+                        passed.get_mut(strip.raw.start / LANES..strip.raw.end / LANES).unwrap_or_default();
+                    let tail = Tail { scale, shift, residual, activation: self.layer.activation };
+                    tail.apply(self.level, geometry, &raw[strip.raw], &mut output[strip.output], passed);
+                }
             });
         });
         self.passed = passed;
     }
 
     /// Adds the gradient of the residual sum's other term.
-    pub fn backward_residual(&self, batch: usize, output_gradient: &[f32], sum: Destination) {
-        let strips = chunks(0..self.geometry.strips(batch), 1);
+    pub fn backward_residual(&self, output_gradient: &[f32], sum: Destination) {
+        let strips = chunks(0..self.geometry.strips(sum.values.len() / self.geometry.raw.len()), 1);
         let sums = split(sum.values, &strips, |strip| self.geometry.raw_offset(strip));
         (strips, sums).into_par_iter().for_each(|(strips, values)| {
             self.with_tail_gradient(strips, output_gradient, |gradient, _| {
@@ -150,49 +130,43 @@ impl Stage {
         });
     }
 
+    /// An empty `to` is not computed.
     pub fn backward(
         &mut self,
-        operands: Operands,
+        input: &[f32],
+        parameters: &Parameters,
         output_gradient: &[f32],
         gradient: &mut Parameters,
-        input_gradient: Option<Destination>,
+        to: Destination,
     ) {
         let geometry = self.geometry;
-        let through_norm = self.layer.batch_norm.then(|| {
-            let moments = self.gradient_moments(operands.batch, output_gradient);
-            self.norm.backward(&moments, operands.parameters, gradient)
-        });
+        let batch = input.len() / geometry.input.len();
+        if self.layer.norm.is_some() {
+            let moments = self.gradient_moments(batch, output_gradient);
+            self.norm.backward(&moments, parameters, gradient);
+        }
 
         // Shards depend on shapes alone and are summed in order, so threads cannot change the result.
-        let shards = chunks(0..geometry.strips(operands.batch), self.convolution.shard_strips());
-        let (values, stale) = input_gradient.map_or((&mut [][..], false), |to| (to.values, to.stale));
-        let wanted = usize::from(!values.is_empty());
-        let input_gradients =
-            split(values, &shards, |strip| wanted * geometry.strip(strip).image * geometry.input.len());
+        let shards = chunks(0..geometry.strips(batch), self.convolution.shard_strips());
+        let image_len = to.values.len() / batch;
+        let input_gradients = split(to.values, &shards, |strip| geometry.strip(strip).image * image_len);
         let weights_len = gradient.weights.len();
         let partial_len = weights_len + 2 * geometry.raw.channels;
         let mut partials = take(&mut self.partial_gradients);
         let shard_partials = partials.resized(shards.len() * partial_len).par_chunks_mut(partial_len);
         (shards, input_gradients, shard_partials).into_par_iter().for_each(
             |(shard, input_gradient, partial)| {
-                if stale {
-                    input_gradient.fill(0.0);
-                }
-                partial.fill(0.0);
                 let (weight_gradient, moments) = partial.split_at_mut(weights_len);
-                let images = &operands.input[geometry.strip(shard.start).image * geometry.input.len()..];
+                moments.fill(0.0);
+                let images = &input[geometry.strip(shard.start).image * geometry.input.len()..];
+                let mut cleared = if to.stale { 0 } else { input_gradient.len() };
                 for strips in chunks(shard.clone(), self.convolution.block_strips()) {
+                    let within = strips.start - shard.start..strips.end - shard.start;
+                    // Clearing just ahead of the block leaves those rows in the cache for it.
+                    let reach = geometry.input_reach(within.end).clamp(cleared, input_gradient.len());
+                    input_gradient[std::mem::replace(&mut cleared, reach)..reach].fill(0.0);
                     self.with_tail_gradient(strips.clone(), output_gradient, |raw_gradient, workspace| {
-                        match &through_norm {
-                            Some(terms) => kernels::blend(
-                                self.level,
-                                raw_gradient,
-                                &self.raw[geometry.raw_span(&strips)],
-                                terms,
-                            ),
-                            None => kernels::add_moments(self.level, raw_gradient, raw_gradient, moments),
-                        }
-                        let within = strips.start - shard.start..strips.end - shard.start;
+                        self.through_norm(strips, raw_gradient, moments);
                         self.convolution.backward(
                             within,
                             images,
@@ -209,47 +183,60 @@ impl Stage {
         );
 
         kernels::sum_rows(self.level, &partials, partial_len, &mut gradient.weights);
-        if !self.layer.batch_norm {
+        self.between_groups.iter().for_each(|&position| gradient.weights[position] = 0.0);
+        if self.layer.norm.is_none() {
             kernels::sum_rows(self.level, &partials[weights_len..], partial_len, &mut gradient.shift);
         }
         self.partial_gradients = partials;
     }
 
-    /// Fills `self.raw`, and returns each image strip's per-channel sums and sums of squares.
-    fn convolve_whole(&mut self, operands: Operands) -> Vec<f32> {
+    /// Takes a block's gradient back through the norm or, without one, sums it for the bias.
+    fn through_norm(&self, strips: Range<usize>, gradient: &mut [f32], bias_moments: &mut [f32]) {
+        if self.layer.norm.is_none() {
+            return kernels::add_moments(self.level, gradient, gradient, bias_moments);
+        }
+        let raw = &self.raw[self.geometry.raw_span(&strips)];
+        for strip in self.geometry.block(strips) {
+            kernels::blend(
+                self.level,
+                &mut gradient[strip.raw.clone()],
+                &raw[strip.raw],
+                self.norm.terms(strip.image),
+            );
+        }
+    }
+
+    /// Fills `self.raw`, and returns each strip's per-channel sums and sums of squares.
+    fn convolve_whole(&mut self, batch: usize, input: &[f32], weights: &[f32]) -> Vec<f32> {
         let geometry = self.geometry;
-        let blocks = self.forward_blocks(operands.batch);
+        let blocks = self.forward_blocks(batch);
         let strip_len = 2 * geometry.raw.channels;
-        let mut moments = vec![0.0; geometry.strips(operands.batch) * strip_len];
+        let mut moments = vec![0.0; geometry.strips(batch) * strip_len];
         let block_moments = split(&mut moments, &blocks, |strip| strip * strip_len);
-        let raw = self.raw.resized(operands.batch * geometry.raw.len());
-        let raws = split(raw, &blocks, |strip| geometry.raw_offset(strip));
-        (blocks, raws, block_moments).into_par_iter().for_each(|(strips, raw, moments)| {
-            SCRATCH.with_borrow_mut(|(_, workspace)| {
-                self.convolution.forward(
-                    strips.clone(),
-                    operands.input,
-                    &operands.parameters.weights,
-                    raw,
-                    workspace,
-                );
+        let raws =
+            split(self.raw.resized(batch * geometry.raw.len()), &blocks, |strip| geometry.raw_offset(strip));
+        (blocks, raws, block_moments).into_par_iter().for_each(|(strips, stored, moments)| {
+            // Kernels write in scattered order, which is slow unless the memory is in the cache.
+            SCRATCH.with_borrow_mut(|(scratch, workspace)| {
+                let raw = scratch.resized(stored.len());
+                self.convolution.forward(strips.clone(), input, weights, raw, workspace);
+                for (strip, moments) in geometry.block(strips).zip(moments.chunks_mut(strip_len)) {
+                    kernels::add_moments(self.level, &raw[strip.raw.clone()], &raw[strip.raw], moments);
+                }
+                stored.copy_from_slice(raw);
             });
-            for (strip, moments) in geometry.block(strips).zip(moments.chunks_mut(strip_len)) {
-                let raw = &raw[strip.raw];
-                kernels::add_moments(self.level, raw, raw, moments);
-            }
         });
         moments
     }
 
-    /// Each strip's per-channel sums of the gradient after batch norm, alone and times the raw value.
+    /// Each strip's per-channel sums of the gradient after the norm, alone and times the raw value.
     fn gradient_moments(&self, batch: usize, output_gradient: &[f32]) -> Vec<f32> {
         let strip_len = 2 * self.geometry.raw.channels;
         let mut moments = vec![0.0; self.geometry.strips(batch) * strip_len];
         moments.par_chunks_mut(strip_len).enumerate().for_each(|(strip, moments)| {
             let raw = &self.raw[self.geometry.raw_span(&(strip..strip + 1))];
             self.with_tail_gradient(strip..strip + 1, output_gradient, |gradient, _| {
-                kernels::add_moments(self.level, gradient, raw, moments);
+                kernels::add_moments(self.level, gradient, raw, moments)
             });
         });
         moments
