@@ -1,6 +1,5 @@
-"""The networks in PyTorch, and the programs of ours that they are compared with."""
+"""The networks in PyTorch and ONNX Runtime."""
 
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +8,6 @@ import timm
 import torch
 from safetensors.torch import save_file
 
-ROOT = Path(__file__).parents[1]
 TIMM_NAMES = {
     "vgg16": "vgg16.tv_in1k",
     "resnext50": "resnext50_32x4d.tv_in1k",
@@ -65,12 +63,3 @@ def save_weights(model: torch.nn.Module, path: Path) -> None:
 def onnx_logits(model: Path, images: np.ndarray) -> np.ndarray:
     session = onnxruntime.InferenceSession(model)
     return np.asarray(session.run(None, {session.get_inputs()[0].name: images})[0])
-
-
-def build() -> None:
-    subprocess.run(["cargo", "build", "--quiet", "--release", "--workspace"], cwd=ROOT, check=True)
-
-
-def harness(*arguments: object) -> str:
-    command = [ROOT / "target/release/leukos-harness", *map(str, arguments)]
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout

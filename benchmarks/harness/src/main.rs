@@ -49,10 +49,7 @@ fn main() -> Result<()> {
         Task::Logits { images } => {
             let images: Vec<f32> =
                 std::fs::read(images)?.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect();
-            let fill = |index: usize, image: &mut [f32]| {
-                image.copy_from_slice(&images[index * image_len..][..image_len])
-            };
-            for logits in Executor::new(network).predict(images.len() / image_len, fill) {
+            for logits in Executor::new(network).logits(&images) {
                 println!("{}", logits.iter().map(f32::to_string).collect::<Vec<_>>().join(" "));
             }
         }
@@ -70,12 +67,13 @@ fn images_a_second(network: Network, image_len: usize, batch: usize, seconds: f6
         |index: usize, image: &mut [f32]| image.copy_from_slice(&images[index * image_len..][..image_len]);
     let labels: Vec<usize> = (0..batch).map(|index| index % network.outputs()).collect();
     let (mut executor, mut optimizer) = (Executor::new(network), Optimizer::new(Rule::Sgd, 5e-4));
+    executor.round_gradients();
     let mut step = || {
         if training {
             executor.backpropagate(&labels, fill);
             optimizer.step(&mut executor, 1e-4);
         } else {
-            executor.predict(batch, fill);
+            executor.logits(&images);
         }
     };
     step();

@@ -249,6 +249,9 @@ pub struct Train {
     /// [default: one that suits the network]
     #[arg(long, value_parser = one_of([("sgd", Rule::Sgd), ("adamw", Rule::AdamW)]))]
     pub optimizer: Option<Rule>,
+    /// Keep the backward pass in float32 even where bfloat16 is faster
+    #[arg(long)]
+    pub exact_gradients: bool,
     /// Leave batch norm's statistics as they start
     #[arg(long)]
     pub freeze_norm: bool,
@@ -271,6 +274,7 @@ impl From<Train> for Training {
             group,
             monitor,
             optimizer,
+            exact_gradients,
             freeze_norm,
             learning_rate,
             seed,
@@ -284,6 +288,7 @@ impl From<Train> for Training {
             group,
             monitor,
             optimizer,
+            exact_gradients,
             freeze_norm,
             learning_rate,
             seed,

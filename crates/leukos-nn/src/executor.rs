@@ -1,5 +1,7 @@
 //! Runs a network's layers in order, forward and backward.
 
+use std::ops::Range;
+
 use fearless_simd::Level;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64Mcg;
@@ -35,13 +37,18 @@ enum Stage {
 pub struct Executor {
     network: Network,
     stages: Vec<Stage>,
-    /// One for each connection.
+    images: Buffer,
+    /// One for each connection. The first stays empty: the images are given.
     activations: Vec<Buffer>,
+    /// In inference, connections that are not needed at the same time share a buffer, which stays in the cache.
+    shared_slots: Vec<usize>,
     activation_gradients: Vec<Buffer>,
     gradients: Vec<Parameters>,
     /// The mode that the stages' copies of the weights are made for.
     prepared: Option<Mode>,
     random: Pcg64Mcg,
+    rounds_gradients: bool,
+    level: Level,
 }
 
 impl Executor {
@@ -61,10 +68,14 @@ impl Executor {
         let connections = vec![Buffer::default(); layers.len() + 1];
         Self {
             stages: layers.iter().map(stage).collect(),
+            images: Buffer::default(),
             activations: connections.clone(),
+            shared_slots: shared_slots(layers),
             activation_gradients: connections,
             gradients: Vec::new(),
             prepared: None,
+            rounds_gradients: false,
+            level,
             random: Pcg64Mcg::seed_from_u64(0),
             network,
         }
@@ -75,20 +86,52 @@ impl Executor {
         &self.network
     }
 
+    /// Multiplies in bfloat16 in the backward pass, if this processor does that faster, and says whether
+    /// it will. Logits, losses and all sums stay in full precision.
+    pub fn round_gradients(&mut self) -> bool {
+        self.prepared = None;
+        self.rounds_gradients = kernels::pairs_are_faster(self.level);
+        self.rounds_gradients
+    }
+
     /// Restarts the random numbers that dropout draws.
     pub fn seed(&mut self, seed: u64) {
         self.random = Pcg64Mcg::seed_from_u64(seed);
     }
 
+    /// The logits of images that lie one after another.
+    ///
+    /// # Panics
+    /// If `images` ends within an image.
+    pub fn logits(&mut self, images: &[f32]) -> Vec<Vec<f32>> {
+        assert!(images.len().is_multiple_of(self.image_len()), "the last image is incomplete");
+        let parts = images.chunks(self.images_at_once() * self.image_len());
+        in_pool(|| parts.flat_map(|images| self.forward(images, Mode::Inference)).collect())
+    }
+
     /// The logits of `batch` images. `fill(index, image)` writes each, and is called in parallel.
     pub fn predict(&mut self, batch: usize, fill: impl Fn(usize, &mut [f32]) + Sync) -> Vec<Vec<f32>> {
         let at_once = self.images_at_once();
-        let part = |first: usize| {
-            self.forward(at_once.min(batch - first), Mode::Inference, &|index, image| {
-                fill(first + index, image)
-            })
-        };
+        let part = |first: usize| self.with_images(first..batch.min(first + at_once), &fill, Self::logits);
         in_pool(|| (0..batch).step_by(at_once).flat_map(part).collect())
+    }
+
+    fn with_images<T>(
+        &mut self,
+        indices: Range<usize>,
+        fill: Fill,
+        work: impl FnOnce(&mut Self, &[f32]) -> T,
+    ) -> T {
+        let mut images = std::mem::take(&mut self.images);
+        let each = images.resized(indices.len() * self.image_len()).par_chunks_mut(self.image_len());
+        each.zip(indices).for_each(|(image, index)| fill(index, image));
+        let result = work(self, &images);
+        self.images = images;
+        result
+    }
+
+    fn image_len(&self) -> usize {
+        self.network.shape(0).len()
     }
 
     /// Few enough for the activations to stay in the cache, and enough to be worth reading the weights for.
@@ -96,7 +139,7 @@ impl Executor {
         let activations: usize =
             (0..self.activations.len()).map(|connection| self.network.stored_shape(connection).len()).sum();
         let weights: usize = self.network.parameters.iter().map(|layer| layer.weights.len()).sum();
-        (4 * weights / activations)
+        (2 * weights / activations)
             .clamp(1, 32)
             .next_power_of_two()
             .next_multiple_of(rayon::current_num_threads())
@@ -110,23 +153,26 @@ impl Executor {
     pub fn backpropagate(&mut self, labels: &[usize], fill: impl Fn(usize, &mut [f32]) + Sync) -> Outcome {
         assert!(!labels.is_empty(), "a batch needs an image");
         in_pool(|| {
-            let logits = self.forward(labels.len(), Mode::Training, &fill);
-            let last = self.stages.len();
-            let pitch = self.network.stored_shape(last).channels;
-            let gradient = self.activation_gradients[last].resized(labels.len() * pitch);
-            let mut outcome = Outcome::default();
-            for ((logits, &label), gradient) in logits.iter().zip(labels).zip(gradient.chunks_mut(pitch)) {
-                outcome += Outcome::of(logits, label);
-                for (class, probability) in softmax(logits).into_iter().enumerate() {
-                    // A negligible error would reach the kernels as subnormal numbers, which are slow.
-                    let error =
-                        Some(probability - f32::from(class == label)).filter(|error| error.abs() > 1e-12);
-                    gradient[class] = error.unwrap_or(0.0) / labels.len() as f32;
-                }
-            }
-            self.backward();
-            outcome
+            self.with_images(0..labels.len(), &fill, |executor, images| executor.learn(images, labels))
         })
+    }
+
+    fn learn(&mut self, images: &[f32], labels: &[usize]) -> Outcome {
+        let logits = self.forward(images, Mode::Training);
+        let last = self.stages.len();
+        let pitch = self.network.stored_shape(last).channels;
+        let gradient = self.activation_gradients[last].resized(labels.len() * pitch);
+        let mut outcome = Outcome::default();
+        for ((logits, &label), gradient) in logits.iter().zip(labels).zip(gradient.chunks_mut(pitch)) {
+            outcome += Outcome::of(logits, label);
+            for (class, probability) in softmax(logits).into_iter().enumerate() {
+                // A negligible error would reach the kernels as subnormal numbers, which are slow.
+                let error = Some(probability - f32::from(class == label)).filter(|error| error.abs() > 1e-12);
+                gradient[class] = error.unwrap_or(0.0) / labels.len() as f32;
+            }
+        }
+        self.backward(images);
+        outcome
     }
 
     /// The gradient of the last [`Executor::backpropagate`], named like [`Network::tensors`].
@@ -139,48 +185,45 @@ impl Executor {
         (&mut self.network.parameters, &self.gradients)
     }
 
-    fn forward(&mut self, batch: usize, mode: Mode, fill: Fill) -> Vec<Vec<f32>> {
-        let image_len = self.network.stored_shape(0).len();
-        let images = self.activations[0].resized(batch * image_len).par_chunks_mut(image_len);
-        images.enumerate().for_each(|(index, image)| fill(index, image));
+    fn forward(&mut self, images: &[f32], mode: Mode) -> Vec<Vec<f32>> {
+        let batch = images.len() / self.image_len();
         if self.prepared.replace(mode) != Some(mode) {
             (&mut self.stages, &self.network.parameters).into_par_iter().with_max_len(1).for_each(
                 |(stage, parameters)| {
                     if let Stage::Weighted(stage) = stage {
-                        stage.prepare(parameters, mode);
+                        stage.prepare(parameters, mode, self.rounds_gradients);
                     }
                 },
             );
         }
 
+        let slot = |connection: usize| {
+            if mode == Mode::Training { connection } else { self.shared_slots[connection] }
+        };
         for (index, stage) in self.stages.iter_mut().enumerate() {
-            let (earlier, later) = self.activations.split_at_mut(index + 1);
-            let output = later[0].resized(batch * self.network.stored_shape(index + 1).len());
+            let mut buffer = std::mem::take(&mut self.activations[slot(index + 1)]);
+            let output = buffer.resized(batch * self.network.stored_shape(index + 1).len());
             let Layer { input, residual, .. } = self.network.description().layers[index];
+            let (input, residual) = (
+                if input == 0 { images } else { &self.activations[slot(input)] },
+                residual.map_or(&[][..], |other| &self.activations[slot(other)]),
+            );
             match stage {
                 Stage::Weighted(stage) => {
-                    let residual = residual.map(|connection| &*earlier[connection]);
-                    stage.forward(
-                        &earlier[input],
-                        residual,
-                        &mut self.network.parameters[index],
-                        mode,
-                        output,
-                    );
+                    stage.forward(input, residual, &mut self.network.parameters[index], mode, output)
                 }
-                Stage::Weightless(stage) => stage.forward(
-                    &earlier[input],
-                    (mode == Mode::Training).then(|| self.random.random()),
-                    output,
-                ),
+                Stage::Weightless(stage) => {
+                    stage.forward(input, (mode == Mode::Training).then(|| self.random.random()), output)
+                }
             }
+            self.activations[slot(index + 1)] = buffer;
         }
         let last = self.stages.len();
-        let rows = self.activations[last].chunks(self.network.stored_shape(last).channels);
+        let rows = self.activations[slot(last)].chunks(self.network.stored_shape(last).channels);
         rows.map(|row| row[..self.network.outputs()].to_vec()).collect()
     }
 
-    fn backward(&mut self) {
+    fn backward(&mut self, images: &[f32]) {
         if self.gradients.is_empty() {
             self.gradients = self.network.zero_parameters();
         }
@@ -199,20 +242,32 @@ impl Executor {
             // The network's input needs no gradient, and its buffer stays empty.
             let stale = input > 0 && destination(input, &mut earlier[input]);
             let to = Destination { values: &mut earlier[input], stale };
+            let input = if input == 0 { images } else { &self.activations[input] };
             match stage {
                 Stage::Weighted(stage) => stage.backward(
-                    &self.activations[input],
+                    input,
                     &self.network.parameters[index],
                     &later[0],
                     &mut self.gradients[index],
                     to,
                 ),
                 Stage::Weightless(stage) => {
-                    stage.backward(&self.activations[input], &self.activations[index + 1], &later[0], to)
+                    stage.backward(input, &self.activations[index + 1], &later[0], to)
                 }
             }
         }
     }
+}
+
+/// Gives each connection the first slot whose connection no layer from here on reads.
+fn shared_slots(layers: &[Layer]) -> Vec<usize> {
+    let mut slots = vec![0];
+    for index in 0..layers.len() {
+        let needed = layers[index..].iter().flat_map(|layer| layer.residual.into_iter().chain([layer.input]));
+        let taken: Vec<usize> = needed.filter_map(|connection| slots.get(connection).copied()).collect();
+        slots.extend((0..=slots.len()).find(|slot| !taken.contains(slot)));
+    }
+    slots
 }
 
 /// Enters the thread pool once, rather than waking it from outside for each layer.

@@ -9,6 +9,7 @@ mod direct;
 mod gemm;
 mod geometry;
 mod layout;
+mod pairs;
 mod tail;
 mod unfolded;
 mod vector;
@@ -18,6 +19,7 @@ pub use buffer::Buffer;
 pub use convolution::{Convolution, Workspace};
 pub use geometry::Geometry;
 pub use layout::Positions;
+pub use pairs::are_faster as pairs_are_faster;
 pub use tail::{Tail, route_gradient};
 pub use vector::{add, add_moments, blend, sum_rows};
 

@@ -1,6 +1,6 @@
 //! A layer with weights at work: it divides a batch into cache-sized blocks and runs the kernels on all cores.
 
-use std::cell::RefCell;
+use std::cell::Cell;
 use std::mem::take;
 use std::ops::Range;
 
@@ -16,9 +16,14 @@ mod norm;
 pub use norm::EPSILON;
 use norm::Normalisation;
 
-thread_local! {
-    /// A block's raw values or their gradient, and the convolution's own space.
-    static SCRATCH: RefCell<(Buffer, Workspace)> = RefCell::default();
+/// Lends `work` this thread's room for a block's raw values, and the convolution's own.
+///
+/// They are taken out for the while, since a thread that waits for others may start on another block.
+fn with_scratch(work: impl FnOnce(&mut Buffer, &mut Workspace)) {
+    thread_local!(static SCRATCH: Cell<(Buffer, Workspace)> = Cell::default());
+    let mut scratch = SCRATCH.take();
+    work(&mut scratch.0, &mut scratch.1);
+    SCRATCH.set(scratch);
 }
 
 pub struct Weighted {
@@ -59,24 +64,31 @@ impl Weighted {
     }
 
     /// Takes in new parameters.
-    pub fn prepare(&mut self, parameters: &Parameters, mode: Mode) {
+    pub fn prepare(&mut self, parameters: &Parameters, mode: Mode, rounds_gradients: bool) {
+        self.convolution.in_pairs = rounds_gradients;
+        self.convolution.geometry =
+            if self.is_fused(mode) { self.geometry.for_inference(&self.layer) } else { self.geometry };
         self.convolution.prepare(&parameters.weights, mode == Mode::Training && self.layer.input > 0);
         self.norm.use_estimates(parameters);
     }
 
+    /// Whether a raw value can go to the output at once, with nothing to record or to wait for.
+    fn is_fused(&self, mode: Mode) -> bool {
+        mode == Mode::Inference && !matches!(self.layer.norm_kind(), Some(NormKind::Group(_)))
+    }
+
+    /// `residual` may be empty.
     pub fn forward(
         &mut self,
         input: &[f32],
-        residual: Option<&[f32]>,
+        residual: &[f32],
         parameters: &mut Parameters,
         mode: Mode,
         output: &mut [f32],
     ) {
-        let geometry = self.geometry;
+        let (geometry, fused) = (self.convolution.geometry, self.is_fused(mode));
         let batch = input.len() / geometry.input.len();
-        let kind = self.layer.norm_kind();
-        let raw_is_stored =
-            matches!(kind, Some(NormKind::Group(_))) || (kind.is_some() && mode == Mode::Training);
+        let raw_is_stored = !fused && self.layer.norm.is_some();
         if raw_is_stored {
             let moments = self.convolve_whole(batch, input, &parameters.weights);
             self.norm.use_moments(&moments, parameters);
@@ -86,29 +98,43 @@ impl Weighted {
         if mode == Mode::Training {
             passed.resize(batch * geometry.raw.len() / LANES, 0);
         }
-        let blocks = self.forward_blocks(batch);
+        let blocks = self.convolution.forward_blocks(batch);
         let outputs = split(output, &blocks, |strip| geometry.output_offset(strip));
         let masks = split(&mut passed, &blocks, |strip| {
             if mode == Mode::Training { geometry.raw_offset(strip) / LANES } else { 0 }
         });
         (blocks, outputs, masks).into_par_iter().for_each(|(strips, output, passed)| {
-            let span = geometry.raw_span(&strips);
-            SCRATCH.with_borrow_mut(|(scratch, workspace)| {
+            let (span, operands) = (geometry.raw_span(&strips), [input, &parameters.weights]);
+            let tail = |image: usize| {
+                let [scale, shift] = self.norm.affine(image).map(|values| values.as_chunks().0);
+                Tail {
+                    scale,
+                    shift,
+                    residual: residual.as_chunks().0,
+                    limits: self.layer.activation.limits(),
+                }
+                .skip(span.start)
+            };
+            with_scratch(|scratch, workspace| {
                 let raw = if raw_is_stored {
                     &self.raw[span.clone()]
+                } else if fused && !geometry.pool {
+                    return self.convolution.forward(strips, operands, Some(&tail(0)), output, workspace);
                 } else {
                     let raw = scratch.resized(span.len());
-                    self.convolution.forward(strips.clone(), input, &parameters.weights, raw, workspace);
+                    self.convolution.forward(strips.clone(), operands, None, raw, workspace);
                     raw
                 };
                 for strip in geometry.block(strips) {
-                    let [scale, shift] = self.norm.affine(strip.image);
-                    let residual =
-                        residual.map_or(&[][..], |values| &values[span.start..][strip.raw.clone()]);
                     let passed =
                         passed.get_mut(strip.raw.start / LANES..strip.raw.end / LANES).unwrap_or_default();
-                    let tail = Tail { scale, shift, residual, activation: self.layer.activation };
-                    tail.apply(self.level, geometry, &raw[strip.raw], &mut output[strip.output], passed);
+                    tail(strip.image).skip(strip.raw.start).apply(
+                        self.level,
+                        geometry,
+                        &raw[strip.raw],
+                        &mut output[strip.output],
+                        passed,
+                    );
                 }
             });
         });
@@ -177,8 +203,7 @@ impl Weighted {
                         );
                     });
                 }
-                SCRATCH
-                    .with_borrow_mut(|(_, workspace)| self.convolution.end_shard(weight_gradient, workspace));
+                with_scratch(|_, workspace| self.convolution.end_shard(weight_gradient, workspace));
             },
         );
 
@@ -209,7 +234,7 @@ impl Weighted {
     /// Fills `self.raw`, and returns each strip's per-channel sums and sums of squares.
     fn convolve_whole(&mut self, batch: usize, input: &[f32], weights: &[f32]) -> Vec<f32> {
         let geometry = self.geometry;
-        let blocks = self.forward_blocks(batch);
+        let blocks = self.convolution.forward_blocks(batch);
         let strip_len = 2 * geometry.raw.channels;
         let mut moments = vec![0.0; geometry.strips(batch) * strip_len];
         let block_moments = split(&mut moments, &blocks, |strip| strip * strip_len);
@@ -217,9 +242,9 @@ impl Weighted {
             split(self.raw.resized(batch * geometry.raw.len()), &blocks, |strip| geometry.raw_offset(strip));
         (blocks, raws, block_moments).into_par_iter().for_each(|(strips, stored, moments)| {
             // Kernels write in scattered order, which is slow unless the memory is in the cache.
-            SCRATCH.with_borrow_mut(|(scratch, workspace)| {
+            with_scratch(|scratch, workspace| {
                 let raw = scratch.resized(stored.len());
-                self.convolution.forward(strips.clone(), input, weights, raw, workspace);
+                self.convolution.forward(strips.clone(), [input, weights], None, raw, workspace);
                 for (strip, moments) in geometry.block(strips).zip(moments.chunks_mut(strip_len)) {
                     kernels::add_moments(self.level, &raw[strip.raw.clone()], &raw[strip.raw], moments);
                 }
@@ -252,19 +277,11 @@ impl Weighted {
         let span = self.geometry.raw_span(&strips);
         let passed = &self.passed[span.start / LANES..span.end / LANES];
         let output_gradient = &output_gradient[self.geometry.output_offset(strips.start)..];
-        SCRATCH.with_borrow_mut(|(scratch, workspace)| {
+        with_scratch(|scratch, workspace| {
             let gradient = scratch.resized(span.len());
             kernels::route_gradient(self.level, self.geometry, strips, output_gradient, passed, gradient);
             work(gradient, workspace);
         });
-    }
-
-    /// Blocks of equal size, as many as a multiple of the threads: one image alone uses them all.
-    fn forward_blocks(&self, batch: usize) -> Vec<Range<usize>> {
-        let strips = self.geometry.strips(batch);
-        let wanted = strips.div_ceil(self.convolution.block_strips());
-        let blocks = wanted.next_multiple_of(rayon::current_num_threads()).min(strips);
-        (0..blocks).map(|block| block * strips / blocks..(block + 1) * strips / blocks).collect()
     }
 }
 

@@ -165,6 +165,34 @@ fn gradients_equal_finite_differences() {
 }
 
 #[test]
+fn rounded_gradients_stay_near_the_exact_ones_and_leave_the_loss_alone() {
+    for (description, batch) in cases() {
+        let (network, _, images, labels) = example(&description, batch);
+        let (mut exact, mut rounded) = (Executor::new(network.clone()), Executor::new(network));
+        let is_rounded = rounded.round_gradients();
+        assert_eq!(
+            exact.backpropagate(&labels, images.fill()),
+            rounded.backpropagate(&labels, images.fill())
+        );
+        assert_eq!(exact.gradients() != rounded.gradients(), is_rounded);
+        for ((name, exact), rounded) in exact.gradients().into_iter().zip(rounded.gradients().into_values()) {
+            let error: f32 = exact
+                .values
+                .iter()
+                .zip(rounded.values)
+                .map(|(exact, rounded)| (exact - rounded).powi(2))
+                .sum();
+            let size: f32 = exact.values.iter().map(|value| value * value).sum();
+            // A bias before batch norm has almost no gradient, so the bound cannot be relative alone.
+            assert!(
+                error.sqrt() < 0.05 * size.sqrt() + if name.ends_with("bias") { 0.02 } else { 0.0 },
+                "{name}: {error} of {size}"
+            );
+        }
+    }
+}
+
+#[test]
 fn running_estimates_move_a_tenth_of_the_way() {
     let shape = Shape { height: 5, width: 3, channels: 2 };
     let description = Description::sequence(

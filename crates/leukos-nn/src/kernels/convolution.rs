@@ -3,10 +3,12 @@
 use std::ops::Range;
 
 use fearless_simd::Level;
+use rayon::prelude::*;
 
-use super::gemm::Product;
-use super::geometry::{Algorithm, STRIP_ROWS};
-use super::{Buffer, Geometry, depthwise, direct, unfolded, winograd};
+use super::geometry::Algorithm;
+use super::layout::Layout;
+use super::pairs::Gradients;
+use super::{Buffer, Geometry, Tail, depthwise, direct, unfolded, winograd};
 
 /// Floats that a block works on: with the weights, they should stay in a 1 MB level-2 cache.
 const BLOCK_FLOATS: usize = 64 << 10;
@@ -22,13 +24,17 @@ const SHARD_ROWS: usize = 64;
 pub struct Workspace {
     pub(super) inputs: Buffer,
     pub(super) outputs: Buffer,
+    /// A gradient product's factors in bfloat16.
+    pub(super) packed: [Buffer; 2],
     /// Winograd's weight gradient, summed over a shard.
     pub(super) weight_gradient: Buffer,
 }
 
 pub struct Convolution {
-    geometry: Geometry,
+    pub geometry: Geometry,
     level: Level,
+    /// Whether gradient products are in bfloat16.
+    pub in_pairs: bool,
     /// What the input gradient multiplies by: the weights transposed, or for depthwise as they are.
     transposed: Buffer,
     winograd: Buffer,
@@ -38,7 +44,14 @@ pub struct Convolution {
 impl Convolution {
     pub fn new(geometry: Geometry, level: Level) -> Self {
         let empty = Buffer::default;
-        Self { geometry, level, transposed: empty(), winograd: empty(), winograd_transposed: empty() }
+        Self {
+            geometry,
+            level,
+            in_pairs: false,
+            transposed: empty(),
+            winograd: empty(),
+            winograd_transposed: empty(),
+        }
     }
 
     /// Matrix rows that one strip gives, and the matrices that they go through.
@@ -46,15 +59,28 @@ impl Convolution {
         let raw = self.geometry.raw;
         match self.geometry.algorithm {
             Algorithm::Winograd => (raw.width.div_ceil(winograd::TILE), winograd::POINTS),
-            _ => (raw.width * raw.height.min(STRIP_ROWS), 1),
+            _ => (raw.width * raw.height.min(self.geometry.strip_rows), 1),
         }
+    }
+
+    /// Blocks of equal size, as many as a multiple of the threads: one image alone uses them all.
+    pub fn forward_blocks(&self, batch: usize) -> Vec<Range<usize>> {
+        let strips = self.geometry.strips(batch);
+        let blocks = match strips.div_ceil(self.block_strips()) {
+            1 if self.geometry.algorithm == Algorithm::Winograd && !self.weights_are_cached() => 1,
+            wanted => wanted.next_multiple_of(rayon::current_num_threads()).min(strips),
+        };
+        (0..blocks).map(|block| block * strips / blocks..(block + 1) * strips / blocks).collect()
+    }
+
+    fn weights_are_cached(&self) -> bool {
+        self.strip_rows().1 * self.geometry.layout.len() <= CACHED_WEIGHTS
     }
 
     pub fn block_strips(&self) -> usize {
         let ((rows, matrices), layout) = (self.strip_rows(), self.geometry.layout);
         let floats = rows * matrices * (layout.inputs * layout.bundles + layout.outputs);
-        (BLOCK_FLOATS / floats)
-            .max(FEWEST_ROWS[usize::from(matrices * layout.len() > CACHED_WEIGHTS)].div_ceil(rows))
+        (BLOCK_FLOATS / floats).max(FEWEST_ROWS[usize::from(!self.weights_are_cached())].div_ceil(rows))
     }
 
     /// Strips in a shard, which holds whole images.
@@ -85,32 +111,69 @@ impl Convolution {
                 winograd::transform_weights(self.level, &self.transposed, &mut self.winograd_transposed);
             }
         }
+        if for_input_gradient && self.in_pairs && algorithm != Algorithm::Depthwise {
+            let (gradients, matrices) = (self.gradients(), self.strip_rows().1);
+            let weights = if algorithm == Algorithm::Winograd {
+                &mut self.winograd_transposed
+            } else {
+                &mut self.transposed
+            };
+            let len = weights.len() / matrices;
+            weights.par_chunks_mut(len).for_each(|matrix| gradients.pack_weights(matrix));
+        }
     }
 
-    /// Writes the block's raw values. `input` is the whole batch.
+    fn gradients(&self) -> Gradients {
+        // Only a dense or 1×1 first layer has rows that are not whole vectors.
+        let in_pairs = self.in_pairs
+            && (self.geometry.algorithm != Algorithm::Pointwise
+                || self.geometry.input.channels.is_multiple_of(super::LANES));
+        Gradients { level: self.level, layout: self.geometry.layout, in_pairs }
+    }
+
+    /// Writes the block's raw values or, with a `tail` that does not pool, its outputs. `input` is the whole batch.
     pub fn forward(
         &self,
         strips: Range<usize>,
-        input: &[f32],
-        weights: &[f32],
+        [input, weights]: [&[f32]; 2],
+        tail: Option<&Tail>,
         raw: &mut [f32],
         workspace: &mut Workspace,
     ) {
         let Self { geometry, level, .. } = *self;
         match geometry.algorithm {
+            // The whole batch is one row, so the threads share its columns.
+            Algorithm::Pointwise if input.len() == geometry.layout.inputs && geometry.layout.bundles == 1 => {
+                let layout = Layout { outputs: geometry.layout.panel, ..geometry.layout };
+                raw.par_chunks_mut(layout.outputs)
+                    .zip(weights.par_chunks(layout.len()))
+                    .enumerate()
+                    .for_each(|(panel, (raw, weights))| {
+                        let tail = tail.map(|tail| tail.skip_channels(panel * layout.outputs));
+                        layout.product(1).run_with(level, input, weights, raw, tail.as_ref());
+                    });
+            }
             Algorithm::Pointwise | Algorithm::Unfolded => {
                 let product = geometry.layout.product(geometry.pixels(&strips));
-                product.run(level, self.windows(strips, input, &mut workspace.inputs), weights, raw);
+                product.run_with(
+                    level,
+                    self.windows(strips, input, &mut workspace.inputs),
+                    weights,
+                    raw,
+                    tail,
+                );
             }
             Algorithm::Winograd => {
-                winograd::forward(level, geometry, strips, input, &self.winograd, raw, workspace)
+                winograd::forward(level, geometry, strips, [input, &self.winograd], tail, raw, workspace)
             }
             Algorithm::Depthwise if geometry.kernel == 3 => {
-                depthwise::forward::<3>(level, geometry, strips, input, weights, raw)
+                depthwise::forward::<3>(level, geometry, strips, [input, weights], tail, raw)
             }
-            Algorithm::Depthwise => depthwise::forward::<5>(level, geometry, strips, input, weights, raw),
+            Algorithm::Depthwise => {
+                depthwise::forward::<5>(level, geometry, strips, [input, weights], tail, raw)
+            }
             Algorithm::Direct => {
-                direct::forward(level, geometry, strips, input, weights, raw, &mut workspace.inputs)
+                direct::forward(level, geometry, strips, [input, weights], tail, raw, workspace)
             }
         }
     }
@@ -130,29 +193,37 @@ impl Convolution {
         workspace: &mut Workspace,
     ) {
         let Self { geometry, level, .. } = *self;
-        let (first, pixels) = (strips.start == 0, geometry.pixels(&strips));
+        let (first, pixels, gradients) = (strips.start == 0, geometry.pixels(&strips), self.gradients());
         if first && matches!(geometry.algorithm, Algorithm::Depthwise | Algorithm::Direct) {
             weight_gradient.fill(0.0);
         }
         match geometry.algorithm {
             Algorithm::Pointwise | Algorithm::Unfolded => {
                 let windows = self.windows(strips.clone(), input, &mut workspace.inputs);
-                geometry.layout.gradient(pixels, !first).run(level, windows, raw_gradient, weight_gradient);
-                if input_gradient.is_empty() {
-                    return;
-                }
-                let product = geometry.layout.transposed().product(pixels);
-                if geometry.algorithm == Algorithm::Pointwise {
-                    let sums = &mut input_gradient[self.pointwise_start(&strips)..];
-                    Product { accumulate: true, ..product }.run(level, raw_gradient, &self.transposed, sums);
-                } else {
-                    product.run(level, raw_gradient, &self.transposed, &mut workspace.inputs);
+                gradients.of_weights(
+                    pixels,
+                    [windows, raw_gradient],
+                    !first,
+                    weight_gradient,
+                    &mut workspace.packed,
+                );
+                let factors = [raw_gradient, &self.transposed];
+                if geometry.algorithm == Algorithm::Unfolded && !input_gradient.is_empty() {
+                    gradients.of_inputs(pixels, factors, false, &mut workspace.inputs, &mut workspace.packed);
                     unfolded::fold(level, geometry, strips, &workspace.inputs, input_gradient);
+                } else if !input_gradient.is_empty() {
+                    gradients.of_inputs(
+                        pixels,
+                        factors,
+                        true,
+                        &mut input_gradient[self.pointwise_start(&strips)..],
+                        &mut workspace.packed,
+                    );
                 }
             }
             Algorithm::Winograd => {
                 winograd::add_weight_gradient(
-                    level,
+                    gradients,
                     geometry,
                     strips.clone(),
                     input,
@@ -161,7 +232,7 @@ impl Convolution {
                 );
                 if !input_gradient.is_empty() {
                     winograd::add_input_gradient(
-                        level,
+                        gradients,
                         geometry,
                         strips,
                         &self.winograd_transposed,
@@ -183,13 +254,13 @@ impl Convolution {
                 );
             }
             Algorithm::Direct => direct::add_weight_gradient(
-                level,
+                gradients,
                 geometry,
                 strips,
                 input,
                 raw_gradient,
                 weight_gradient,
-                &mut workspace.inputs,
+                workspace,
             ),
         }
     }

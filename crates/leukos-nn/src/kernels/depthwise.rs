@@ -4,12 +4,13 @@ use std::ops::Range;
 
 use fearless_simd::{Level, dispatch, f32x16, prelude::*};
 
-use super::{Geometry, LANES};
+use super::tail::Vector;
+use super::{Geometry, LANES, Tail};
 
-type Vector = [f32; LANES];
-
-/// The kernel sizes that are compiled. Others run as grouped convolutions.
-pub const KERNELS: [usize; 2] = [3, 5];
+/// Whether this shape is compiled. Others run as grouped convolutions.
+pub fn handles(kernel: usize, stride: usize) -> bool {
+    matches!((kernel, stride), (3 | 5, 1 | 2))
+}
 
 /// One row of output, and the input rows under it, in vectors. A row of padding is empty.
 struct Row<const K: usize> {
@@ -54,21 +55,45 @@ impl<const K: usize> Row<K> {
         taps
     }
 
+    /// The window slides along the row in registers, so each step loads only its new columns.
     #[inline(always)]
-    fn forward<S: Simd>(&self, simd: S, input: &[Vector], weights: &[Vector], raw: &mut [Vector]) {
+    fn forward<S: Simd, const STRIDE: usize>(
+        &self,
+        simd: S,
+        [input, weights]: [&[Vector]; 2],
+        tail: Option<Tail>,
+        raw: &mut [Vector],
+    ) {
         let rows = self.inputs.clone().map(|row| &input[row]);
         for vector in 0..self.vectors {
-            let taps = self.taps(simd, weights, vector);
-            for (pixel, raw) in raw.chunks_exact_mut(self.vectors).enumerate() {
-                let mut sum = f32x16::splat(simd, 0.0);
-                for (row, taps) in rows.iter().zip(&taps) {
-                    for (index, tap) in taps.iter().enumerate() {
-                        if let Some(value) = row.get(self.place(pixel, index, vector)) {
-                            sum = tap.mul_add(*value, sum);
-                        }
-                    }
+            let (taps, mut window) = (self.taps(simd, weights, vector), [[f32x16::splat(simd, 0.0); K]; K]);
+            let tail = match tail {
+                Some(tail) => Some(tail.of_channel(simd, vector)),
+                None => None,
+            };
+            for (window, row) in window.iter_mut().zip(rows) {
+                for (tap, value) in window[STRIDE..].iter_mut().enumerate() {
+                    *value = load(simd, row, self.place(0, tap, vector));
                 }
-                sum.store_array(&mut raw[vector]);
+            }
+            for (pixel, position) in (vector..raw.len()).step_by(self.vectors).enumerate() {
+                let mut sum = f32x16::splat(simd, -0.0);
+                for ((window, row), taps) in window.iter_mut().zip(rows).zip(&taps) {
+                    let mut part = f32x16::splat(simd, -0.0);
+                    for tap in 0..K {
+                        window[tap] = if tap + STRIDE < K {
+                            window[tap + STRIDE]
+                        } else {
+                            load(simd, row, self.place(pixel, tap, vector))
+                        };
+                        part = taps[tap].mul_add(window[tap], part);
+                    }
+                    sum += part;
+                }
+                if let Some(tail) = &tail {
+                    sum = tail.apply(sum, position);
+                }
+                sum.store_array(&mut raw[position]);
             }
         }
     }
@@ -107,17 +132,29 @@ impl<const K: usize> Row<K> {
     }
 }
 
+/// Zero outside the row.
+#[inline(always)]
+fn load<S: Simd>(simd: S, row: &[Vector], place: usize) -> f32x16<S> {
+    f32x16::load_array_ref(simd, row.get(place).unwrap_or(&[0.0; LANES]))
+}
+
 /// `weights` are `[tap][channel]`.
 pub fn forward<const K: usize>(
     level: Level,
     geometry: Geometry,
     strips: Range<usize>,
-    input: &[f32],
-    weights: &[f32],
+    [input, weights]: [&[f32]; 2],
+    tail: Option<&Tail>,
     raw: &mut [f32],
 ) {
     for (row, span) in Row::<K>::all(geometry, strips) {
-        dispatch!(level, simd => row.forward(simd, input.as_chunks().0, weights.as_chunks().0, &mut raw.as_chunks_mut().0[span]));
+        let (operands, tail) =
+            ([input.as_chunks().0, weights.as_chunks().0], tail.map(|tail| tail.skip(span.start * LANES)));
+        let raw = &mut raw.as_chunks_mut().0[span];
+        dispatch!(level, simd => match geometry.stride {
+            1 => row.forward::<_, 1>(simd, operands, tail, raw),
+            _ => row.forward::<_, 2>(simd, operands, tail, raw),
+        });
     }
 }
 

@@ -3,11 +3,12 @@
 
 use std::ops::Range;
 
-use fearless_simd::Level;
+use fearless_simd::{Level, dispatch};
 
 use super::gemm::Product;
 use super::geometry::Strip;
-use super::{Buffer, Geometry};
+use super::pairs::{Gradients, pack, pack_rows};
+use super::{Buffer, Geometry, Tail, Workspace};
 
 /// The padded input rows under one strip, and the length of each.
 fn band<'a>(geometry: Geometry, strip: &Strip, input: &[f32], buffer: &'a mut Buffer) -> (&'a [f32], usize) {
@@ -30,15 +31,15 @@ pub fn forward(
     level: Level,
     geometry: Geometry,
     strips: Range<usize>,
-    input: &[f32],
-    weights: &[f32],
+    [input, weights]: [&[f32]; 2],
+    tail: Option<&Tail>,
     raw: &mut [f32],
-    buffer: &mut Buffer,
+    workspace: &mut Workspace,
 ) {
     let Geometry { kernel, stride, layout, .. } = geometry;
     let run = kernel * geometry.input.channels;
     for strip in geometry.block(strips) {
-        let (band, row_len) = band(geometry, &strip, input, buffer);
+        let (band, row_len) = band(geometry, &strip, input, &mut workspace.inputs);
         let a_row = stride * geometry.input.channels;
         let product = Product {
             runs: kernel,
@@ -48,33 +49,49 @@ pub fn forward(
             b_run: run * layout.panel,
             ..layout.product(geometry.raw.width)
         };
-        for (row, raw) in raw[strip.raw].chunks_mut(geometry.raw.row_len()).enumerate() {
-            product.run(level, &band[row * stride * row_len..], weights, raw);
+        for (row, raw) in raw[strip.raw.clone()].chunks_mut(geometry.raw.row_len()).enumerate() {
+            let tail = tail.map(|tail| tail.skip(strip.raw.start + row * raw.len()));
+            product.run_with(level, &band[row * stride * row_len..], weights, raw, tail.as_ref());
         }
     }
 }
 
+/// In bfloat16, two rows of the image are summed at once.
 pub fn add_weight_gradient(
-    level: Level,
+    gradients: Gradients,
     geometry: Geometry,
     strips: Range<usize>,
     input: &[f32],
     raw_gradient: &[f32],
     weight_gradient: &mut [f32],
-    buffer: &mut Buffer,
+    workspace: &mut Workspace,
 ) {
-    let Geometry { kernel, stride, layout, raw, .. } = geometry;
+    let (Geometry { kernel, stride, layout, raw, .. }, Gradients { level, in_pairs, .. }) =
+        (geometry, gradients);
     let product = Product {
         rows: kernel * geometry.input.channels,
         a_step: stride * geometry.input.channels,
         ..layout.gradient(raw.width, true)
     };
+    let [packed_input, packed_gradient] = &mut workspace.packed;
+    let at_once = 1 + usize::from(in_pairs);
     for strip in geometry.block(strips) {
-        let (band, row_len) = band(geometry, &strip, input, buffer);
-        for (row, raw_gradient) in raw_gradient[strip.raw].chunks(raw.row_len()).enumerate() {
-            for tap_row in 0..kernel {
+        let (band, row_len) = band(geometry, &strip, input, &mut workspace.inputs);
+        let band_row = |row: usize| band.get(row * row_len..(row + 1) * row_len).unwrap_or_default();
+        for (rows, first) in
+            raw_gradient[strip.raw].chunks(at_once * raw.row_len()).zip((0..).step_by(at_once * stride))
+        {
+            if in_pairs {
+                pack_rows(level, rows, raw.row_len(), packed_gradient.resized(raw.row_len()));
+            }
+            for (tap_row, row) in (first..first + kernel).enumerate() {
                 let sums = &mut weight_gradient[layout.position(tap_row * product.rows, 0)..];
-                product.run(level, &band[(row * stride + tap_row) * row_len..], raw_gradient, sums);
+                if in_pairs {
+                    dispatch!(level, _ => pack(band_row(row), band_row(row + stride), packed_input.resized(row_len)));
+                    product.run_pairs(level, packed_input, packed_gradient, sums);
+                } else {
+                    product.run(level, band_row(row), rows, sums);
+                }
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use fearless_simd::{Level, dispatch, f32x16, prelude::*};
 
-use super::LANES;
+use super::{LANES, Tail};
 
 /// Rows of a register tile. With four vectors a row, that fills 24 of AVX-512's 32 registers.
 const TILE_ROWS: usize = 6;
@@ -35,9 +35,36 @@ pub struct Product {
 }
 
 impl Product {
+    pub fn run(&self, level: Level, a: &[f32], b: &[f32], c: &mut [f32]) {
+        self.run_with(level, a, b, c, None);
+    }
+
+    /// Passes each sum through `tail` as soon as it is complete. `C`'s panels must then lie side by side.
+    ///
     /// # Panics
     /// If a size is zero or the product reaches outside a slice.
-    pub fn run(&self, level: Level, a: &[f32], b: &[f32], c: &mut [f32]) {
+    pub fn run_with(&self, level: Level, a: &[f32], b: &[f32], c: &mut [f32], tail: Option<&Tail>) {
+        let first = self.checked(a, b, c);
+        // SAFETY: the product lies within the slices.
+        dispatch!(level, simd => unsafe { self.all_panels::<_, Floats>(simd, first, tail) });
+    }
+
+    /// For `A` and `B` that hold pairs of bfloat16.
+    ///
+    /// # Panics
+    /// As [`Self::run_with`], and unless [`are_faster`](super::pairs::are_faster).
+    #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+    pub fn run_pairs(&self, level: Level, a: &[f32], b: &[f32], c: &mut [f32]) {
+        #[cfg(target_arch = "x86_64")]
+        if let (Level::Avx512(simd), true) = (level, is_x86_feature_detected!("avx512bf16")) {
+            // SAFETY: the product lies within the slices, and the processor has the instructions.
+            return unsafe { bfloat16::all_panels(self, simd, self.checked(a, b, c)) };
+        }
+        unreachable!("this processor has no bfloat16");
+    }
+
+    /// The first tile, once the furthest element of each matrix is known to be within its slice.
+    fn checked(&self, a: &[f32], b: &[f32], c: &mut [f32]) -> Tile {
         assert!(self.rows * self.runs * self.depth * self.panels * self.bundles > 0);
         assert!(self.panel.is_multiple_of(LANES) && (LANES..=WIDEST_PANEL).contains(&self.panel));
         let (row, run, step, panel) =
@@ -48,30 +75,41 @@ impl Product {
         );
         assert!(panel * self.b_panel + run * self.b_run + step * self.b_step + self.panel <= b.len());
         assert!(panel * self.c_panel + row * self.c_row + self.panel <= c.len());
-        // SAFETY: the assertions cover the furthest element of each matrix.
-        dispatch!(level, simd => unsafe { self.all_panels(simd, a.as_ptr(), b.as_ptr(), c.as_mut_ptr()) });
+        Tile { a: a.as_ptr(), b: b.as_ptr(), c: c.as_mut_ptr(), row: 0, vector: 0 }
     }
 
     /// # Safety
     /// The pointers must be valid for the whole product.
     #[inline(always)]
-    unsafe fn all_panels<S: Simd>(&self, simd: S, a: *const f32, b: *const f32, c: *mut f32) {
+    unsafe fn all_panels<S: Simd, F: Factors<S>>(
+        &self,
+        simd: S,
+        Tile { a, b, c, .. }: Tile,
+        tail: Option<&Tail>,
+    ) {
         for panel in 0..self.bundles * self.panels {
             // SAFETY: the bundle and the panel are within the product, and so is each vector of the panel.
             unsafe {
-                let (a, b, c) = (
-                    a.add(panel / self.panels * self.a_bundle),
-                    b.add(panel * self.b_panel),
-                    c.add(panel * self.c_panel),
-                );
+                let first = Tile {
+                    a: a.add(panel / self.panels * self.a_bundle),
+                    b: b.add(panel * self.b_panel),
+                    c: c.add(panel * self.c_panel),
+                    row: 0,
+                    vector: panel * self.panel / LANES,
+                };
                 // Narrower registers hold one vector a row.
                 match if S::f32s::LEN == LANES { self.panel / LANES } else { 1 } {
-                    4 => self.panel::<S, 4>(simd, a, b, c),
-                    3 => self.panel::<S, 3>(simd, a, b, c),
-                    2 => self.panel::<S, 2>(simd, a, b, c),
+                    4 => self.panel::<S, F, 4>(simd, first, tail),
+                    3 => self.panel::<S, F, 3>(simd, first, tail),
+                    2 => self.panel::<S, F, 2>(simd, first, tail),
                     _ => {
-                        for column in (0..self.panel).step_by(LANES) {
-                            self.panel::<S, 1>(simd, a, b.add(column), c.add(column));
+                        for next in 0..self.panel / LANES {
+                            let (b, c) = (first.b.add(next * LANES), first.c.add(next * LANES));
+                            self.panel::<S, F, 1>(
+                                simd,
+                                Tile { b, c, vector: first.vector + next, ..first },
+                                tail,
+                            );
                         }
                     }
                 }
@@ -82,26 +120,26 @@ impl Product {
     /// # Safety
     /// The pointers must be valid for all rows and `VECTORS` vectors of columns.
     #[inline(always)]
-    unsafe fn panel<S: Simd, const VECTORS: usize>(
+    unsafe fn panel<S: Simd, F: Factors<S>, const VECTORS: usize>(
         &self,
         simd: S,
-        a: *const f32,
-        b: *const f32,
-        c: *mut f32,
+        first: Tile,
+        tail: Option<&Tail>,
     ) {
         let mut row = 0;
         while row < self.rows {
             let rows = even_part(self.rows - row, TILE_ROWS);
             // SAFETY: the tile ends at or before the last row.
             unsafe {
-                let (a, c) = (a.add(row * self.a_row), c.add(row * self.c_row));
+                let tile =
+                    Tile { a: first.a.add(row * self.a_row), c: first.c.add(row * self.c_row), row, ..first };
                 match rows {
-                    6 => self.tile::<S, 6, VECTORS>(simd, a, b, c),
-                    5 => self.tile::<S, 5, VECTORS>(simd, a, b, c),
-                    4 => self.tile::<S, 4, VECTORS>(simd, a, b, c),
-                    3 => self.tile::<S, 3, VECTORS>(simd, a, b, c),
-                    2 => self.tile::<S, 2, VECTORS>(simd, a, b, c),
-                    _ => self.tile::<S, 1, VECTORS>(simd, a, b, c),
+                    6 => self.tile::<S, F, 6, VECTORS>(simd, tile, tail),
+                    5 => self.tile::<S, F, 5, VECTORS>(simd, tile, tail),
+                    4 => self.tile::<S, F, 4, VECTORS>(simd, tile, tail),
+                    3 => self.tile::<S, F, 3, VECTORS>(simd, tile, tail),
+                    2 => self.tile::<S, F, 2, VECTORS>(simd, tile, tail),
+                    _ => self.tile::<S, F, 1, VECTORS>(simd, tile, tail),
                 }
             }
             row += rows;
@@ -114,25 +152,28 @@ impl Product {
     /// The pointers must be valid for `ROWS` rows and `VECTORS` vectors of columns.
     #[inline(always)]
     #[expect(clippy::needless_range_loop, reason = "the indices address registers and memory alike")]
-    unsafe fn tile<S: Simd, const ROWS: usize, const VECTORS: usize>(
+    unsafe fn tile<S: Simd, F: Factors<S>, const ROWS: usize, const VECTORS: usize>(
         &self,
         simd: S,
-        a: *const f32,
-        b: *const f32,
-        c: *mut f32,
+        tile: Tile,
+        tail: Option<&Tail>,
     ) {
         let mut sums = [[f32x16::splat(simd, 0.0); VECTORS]; ROWS];
         for run in 0..self.runs {
             for step in 0..self.depth {
                 // SAFETY: run, step, row and vector are within what the caller vouches for.
                 unsafe {
-                    let a = a.add(run * self.a_run + step * self.a_step);
-                    let b = &*b.add(run * self.b_run + step * self.b_step).cast::<[[f32; LANES]; VECTORS]>();
+                    let a = tile.a.add(run * self.a_run + step * self.a_step);
+                    let b =
+                        &*tile.b.add(run * self.b_run + step * self.b_step).cast::<[[f32; LANES]; VECTORS]>();
                     for row in 0..ROWS {
                         let factor = f32x16::splat(simd, *a.add(row * self.a_row));
                         for vector in 0..VECTORS {
-                            sums[row][vector] =
-                                factor.mul_add(f32x16::load_array_ref(simd, &b[vector]), sums[row][vector]);
+                            sums[row][vector] = F::multiply_add(
+                                factor,
+                                f32x16::load_array_ref(simd, &b[vector]),
+                                sums[row][vector],
+                            );
                         }
                     }
                 }
@@ -140,14 +181,93 @@ impl Product {
         }
         for row in 0..ROWS {
             // SAFETY: the row is within what the caller vouches for, and nothing else borrows `C`.
-            let c = unsafe { &mut *c.add(row * self.c_row).cast::<[[f32; LANES]; VECTORS]>() };
+            let c = unsafe { &mut *tile.c.add(row * self.c_row).cast::<[[f32; LANES]; VECTORS]>() };
             for vector in 0..VECTORS {
                 let sum = sums[row][vector];
                 let sum = if self.accumulate { sum + f32x16::load_array_ref(simd, &c[vector]) } else { sum };
                 sum.store_array(&mut c[vector]);
             }
         }
+        // On the stored tile, which is in the nearest cache: more work on the sums would push them out of the registers.
+        if let Some(tail) = tail {
+            for vector in 0..VECTORS {
+                let tail = tail.of_channel(simd, tile.vector + vector);
+                for row in 0..ROWS {
+                    // SAFETY: as above.
+                    let c =
+                        unsafe { &mut *tile.c.add(row * self.c_row + vector * LANES).cast::<[f32; LANES]>() };
+                    tail.apply(
+                        f32x16::load_array_ref(simd, c),
+                        (tile.row + row) * (self.c_row / LANES) + tile.vector + vector,
+                    )
+                    .store_array(c);
+                }
+            }
+        }
     }
+}
+
+/// What the lanes of `A` and `B` hold.
+trait Factors<S: Simd> {
+    fn multiply_add(a: f32x16<S>, b: f32x16<S>, sum: f32x16<S>) -> f32x16<S>;
+}
+
+struct Floats;
+
+impl<S: Simd> Factors<S> for Floats {
+    #[inline(always)]
+    fn multiply_add(a: f32x16<S>, b: f32x16<S>, sum: f32x16<S>) -> f32x16<S> {
+        a.mul_add(b, sum)
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+mod bfloat16 {
+    use std::arch::x86_64::{__m512, __m512bh, _mm512_dpbf16_ps};
+
+    use fearless_simd::x86::Avx512;
+    use fearless_simd::{SimdInto, f32x16};
+
+    use super::{Factors, Product, Tile};
+
+    struct Pairs;
+
+    impl Factors<Avx512> for Pairs {
+        #[inline(always)]
+        fn multiply_add(a: f32x16<Avx512>, b: f32x16<Avx512>, sum: f32x16<Avx512>) -> f32x16<Avx512> {
+            // SAFETY: any bits are valid in both vector types, and only `all_panels` below uses `Pairs`.
+            unsafe {
+                let pairs = std::mem::transmute::<__m512, __m512bh>;
+                _mm512_dpbf16_ps(sum.into(), pairs(a.into()), pairs(b.into())).simd_into(sum.simd)
+            }
+        }
+    }
+
+    /// The features are those that `simd` proves, without which its operations would not be inlined, and bfloat16.
+    ///
+    /// # Safety
+    /// The processor must have AVX-512 BF16, and the pointers must be valid for the whole product.
+    #[target_feature(enable = "adx,aes,avx512bitalg,avx512bw,avx512cd,avx512dq,avx512f,avx512ifma")]
+    #[target_feature(
+        enable = "avx512vbmi,avx512vbmi2,avx512vl,avx512vnni,avx512vpopcntdq,bmi1,bmi2,cmpxchg16b"
+    )]
+    #[target_feature(enable = "fma,fxsr,gfni,lzcnt,movbe,pclmulqdq,popcnt,rdrand")]
+    #[target_feature(enable = "rdseed,sha,vaes,vpclmulqdq,xsave,xsavec,xsaveopt,xsaves")]
+    #[target_feature(enable = "avx512bf16")]
+    pub(super) unsafe fn all_panels(product: &Product, simd: Avx512, first: Tile) {
+        // SAFETY: the caller vouches for the pointers.
+        unsafe { product.all_panels::<_, Pairs>(simd, first, None) }
+    }
+}
+
+/// Where a register tile starts in each matrix, and its row and vector in `C`.
+#[derive(Clone, Copy)]
+struct Tile {
+    a: *const f32,
+    b: *const f32,
+    c: *mut f32,
+    row: usize,
+    vector: usize,
 }
 
 /// The next part of `remaining`, at most `most`, that leaves no sliver at the end: 7 is 4 + 3.

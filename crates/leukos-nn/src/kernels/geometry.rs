@@ -3,11 +3,8 @@
 use std::ops::Range;
 
 use super::layout::{Layout, Positions};
-use super::{LANES, depthwise};
+use super::{LANES, depthwise, winograd};
 use crate::{Layer, Operation, Shape};
-
-/// Rows of convolution output in a strip: one Winograd tile, or two pooling windows.
-pub const STRIP_ROWS: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Algorithm {
@@ -29,12 +26,14 @@ pub struct Geometry {
     pub kernel: usize,
     pub stride: usize,
     pub pool: bool,
+    /// Rows of raw values in a strip: whole Winograd tiles and whole pooling windows.
+    pub strip_rows: usize,
     pub algorithm: Algorithm,
     /// Winograd has a matrix for each tap. The others have one, whose inputs go tap by tap.
     pub layout: Layout,
 }
 
-/// Up to [`STRIP_ROWS`] rows of one image. Strips are numbered through the whole batch, and a run
+/// A few rows of one image. Strips are numbered through the whole batch, and a run
 /// of them is a block.
 pub struct Strip {
     pub image: usize,
@@ -59,7 +58,7 @@ impl Geometry {
         let algorithm = match (kernel, stride) {
             _ if groups > 1
                 && [input.channels, layer.channels] == [groups; 2]
-                && depthwise::KERNELS.contains(&kernel) =>
+                && depthwise::handles(kernel, stride) =>
             {
                 Algorithm::Depthwise
             }
@@ -83,7 +82,40 @@ impl Geometry {
             Algorithm::Winograd => Layout::new(stored.channels / bundles, raw.channels, bundles),
             _ => Layout::new(kernel * kernel * stored.channels / bundles, raw.channels, bundles),
         };
-        Some(Self { input: stored, raw, output, kernel, stride, pool: layer.pool, algorithm, layout })
+        Some(Self {
+            input: stored,
+            raw,
+            output,
+            kernel,
+            stride,
+            pool: layer.pool,
+            strip_rows: winograd::TILE,
+            algorithm,
+            layout,
+        })
+    }
+
+    /// For inference: the thinnest strips possible, which threads can share evenly, and without the
+    /// odd last row and column that pooling would drop.
+    pub fn for_inference(self, layer: &Layer) -> Self {
+        let column = |shape: Shape| Shape { height: shape.height * shape.width, width: 1, ..shape };
+        let strip_rows =
+            if self.algorithm == Algorithm::Winograd { self.strip_rows } else { 1 + usize::from(self.pool) };
+        match (self.algorithm, self.pool) {
+            (Algorithm::Pointwise, false) => Self {
+                input: column(self.input),
+                raw: column(self.raw),
+                output: column(self.output),
+                strip_rows,
+                ..self
+            },
+            (algorithm, true) if algorithm != Algorithm::Pointwise && layer.residual.is_none() => Self {
+                raw: Shape { height: 2 * self.output.height, width: 2 * self.output.width, ..self.raw },
+                strip_rows,
+                ..self
+            },
+            _ => Self { strip_rows, ..self },
+        }
     }
 
     pub fn weights_len(&self) -> usize {
@@ -122,7 +154,7 @@ impl Geometry {
     }
 
     pub fn strips(&self, batch: usize) -> usize {
-        batch * self.raw.height.div_ceil(STRIP_ROWS)
+        batch * self.raw.height.div_ceil(self.strip_rows)
     }
 
     /// The strip as a block of its own.
@@ -161,7 +193,7 @@ impl Geometry {
     }
 
     fn start(&self, strip: usize) -> (usize, usize) {
-        (strip / self.strips(1), strip % self.strips(1) * STRIP_ROWS)
+        (strip / self.strips(1), strip % self.strips(1) * self.strip_rows)
     }
 
     fn strip_within(&self, index: usize, first: usize) -> Strip {
@@ -169,7 +201,7 @@ impl Geometry {
         let (raw, output) = (self.raw_offset(first), self.output_offset(first));
         Strip {
             image,
-            rows: row..self.raw.height.min(row + STRIP_ROWS),
+            rows: row..self.raw.height.min(row + self.strip_rows),
             raw: self.raw_offset(index) - raw..self.raw_offset(index + 1) - raw,
             output: self.output_offset(index) - output..self.output_offset(index + 1) - output,
         }

@@ -7,10 +7,12 @@
 use std::ops::Range;
 
 use fearless_simd::{Level, dispatch, f32x16, prelude::*};
+use rayon::prelude::*;
 
-use super::gemm::Product;
 use super::geometry::Strip;
-use super::{Buffer, Geometry, LANES, Workspace};
+use super::pairs::Gradients;
+use super::tail::Vector;
+use super::{Buffer, Geometry, LANES, Tail, Workspace};
 
 pub const TILE: usize = 4;
 const SPAN: usize = TILE + 2;
@@ -87,15 +89,16 @@ fn multiply<S: Simd, M: Matrix<R, C>, const R: usize, const C: usize>(
 }
 
 /// `M X Mᵀ`, with `X` read through `load(row, column)` and the result given to `store`.
+/// `half` is room for `M X`.
 #[inline(always)]
 #[expect(clippy::needless_range_loop, reason = "rows and columns swap roles")]
 fn transform<S: Simd, M: Matrix<R, C>, const R: usize, const C: usize>(
     simd: S,
+    half: &mut [[f32x16<S>; C]; R],
     load: impl Fn(usize, usize) -> f32x16<S>,
     mut store: impl FnMut(usize, usize, f32x16<S>),
 ) {
     let zero = f32x16::splat(simd, 0.0);
-    let mut half = [[zero; C]; R];
     for column in 0..C {
         let mut x = [zero; C];
         for row in 0..C {
@@ -156,13 +159,14 @@ impl Tiles {
         points: &mut [f32],
     ) {
         let (points, plane) = (points.as_chunks_mut().0, self.plane_len() / LANES);
-        let margin = (N - TILE) / 2;
+        let (margin, mut half) = ((N - TILE) / 2, [[f32x16::splat(simd, 0.0); N]; SPAN]);
         for tile in 0..self.across {
             for vector in 0..self.vectors {
                 let from = (tile * TILE * self.vectors + vector).wrapping_sub(margin * self.vectors);
                 let to = (strip * self.across + tile) * self.vectors + vector;
                 transform::<S, M, SPAN, N>(
                     simd,
+                    &mut half,
                     #[inline(always)]
                     |row, column| {
                         let values = rows[row].as_chunks().0.get(from.wrapping_add(column * self.vectors));
@@ -175,25 +179,28 @@ impl Tiles {
         }
     }
 
-    /// The reverse of `gather`: stores, or adds, each square into the `rows` of `image`.
+    /// The reverse of `gather`: writes each square into the `rows` of `image`, as `combine` makes it from
+    /// the new value, the old one, and its `[position, channel]`.
     #[inline(always)]
-    fn scatter<S: Simd, M: Matrix<N, SPAN>, const N: usize, const ADD: bool>(
+    fn scatter<S: Simd, M: Matrix<N, SPAN>, const N: usize>(
         self,
         simd: S,
         points: &[f32],
         strip: usize,
         rows: [Range<usize>; N],
         image: &mut [f32],
+        combine: impl Fn(f32x16<S>, &Vector, [usize; 2]) -> f32x16<S>,
     ) {
         let (points, plane) = (points.as_chunks().0, self.plane_len() / LANES);
         let (image, rows) = (image.as_chunks_mut().0, rows.map(|row| (row.start / LANES, row.len() / LANES)));
-        let margin = (N - TILE) / 2;
+        let (margin, mut half) = ((N - TILE) / 2, [[f32x16::splat(simd, 0.0); SPAN]; N]);
         for tile in 0..self.across {
             for vector in 0..self.vectors {
                 let from = (strip * self.across + tile) * self.vectors + vector;
                 let to = (tile * TILE * self.vectors + vector).wrapping_sub(margin * self.vectors);
                 transform::<S, M, N, SPAN>(
                     simd,
+                    &mut half,
                     #[inline(always)]
                     |row, column| f32x16::load_array_ref(simd, &points[(row * SPAN + column) * plane + from]),
                     #[inline(always)]
@@ -201,8 +208,7 @@ impl Tiles {
                         let ((start, len), along) = (rows[row], to.wrapping_add(column * self.vectors));
                         if along < len {
                             let to = &mut image[start + along];
-                            (if ADD { value + f32x16::load_array_ref(simd, to) } else { value })
-                                .store_array(to);
+                            combine(value, to, [start + along, vector]).store_array(to);
                         }
                     },
                 );
@@ -237,10 +243,15 @@ fn transform_input<'a>(
     points
 }
 
-/// Runs `product` for each of the 36 points.
-fn multiply_points(level: Level, product: Product, a: &[f32], b: &[f32], c: &mut [f32]) {
-    let factors = a.chunks(a.len() / POINTS).zip(b.chunks(b.len() / POINTS));
-    c.chunks_mut(c.len() / POINTS).zip(factors).for_each(|(c, (a, b))| product.run(level, a, b, c));
+/// The three matrices of each of the 36 points.
+fn points_of<'a>(
+    [a, b]: [&'a [f32]; 2],
+    c: &'a mut [f32],
+) -> impl Iterator<Item = ([&'a [f32]; 2], &'a mut [f32])> {
+    a.chunks(a.len() / POINTS)
+        .zip(b.chunks(b.len() / POINTS))
+        .map(Into::into)
+        .zip(c.chunks_mut(c.len() / POINTS))
 }
 
 /// Transforms every vector of a stack of `C`×`C` planes into one of `R`×`R` planes.
@@ -252,9 +263,11 @@ fn transform_planes<S: Simd, M: Matrix<R, C>, const R: usize, const C: usize>(
 ) {
     let (from, to) = (from.as_chunks().0, to.as_chunks_mut().0);
     let (from_plane, to_plane) = (from.len() / (C * C), to.len() / (R * R));
+    let mut half = [[f32x16::splat(simd, 0.0); C]; R];
     for vector in 0..from_plane.min(to_plane) {
         transform::<S, M, R, C>(
             simd,
+            &mut half,
             #[inline(always)]
             |row, column| f32x16::load_array_ref(simd, &from[(row * C + column) * from_plane + vector]),
             #[inline(always)]
@@ -276,45 +289,61 @@ pub fn forward(
     level: Level,
     geometry: Geometry,
     strips: Range<usize>,
-    input: &[f32],
-    weights: &[f32],
+    [input, weights]: [&[f32]; 2],
+    tail: Option<&Tail>,
     raw: &mut [f32],
     workspace: &mut Workspace,
 ) {
     let [_, outputs] = Tiles::of(geometry, &strips);
     let input_points = transform_input(level, geometry, strips.clone(), input, &mut workspace.inputs);
     let points = workspace.outputs.resized(POINTS * outputs.plane_len());
-    multiply_points(level, geometry.layout.product(outputs.count), input_points, weights, points);
+    let product = geometry.layout.product(outputs.count);
+    let (all, multiply) =
+        (points_of([input_points, weights], points), |([a, b], c): ([&[f32]; 2], &mut [f32])| {
+            product.run(level, a, b, c)
+        });
+    if strips.len() == geometry.strips(input.len() / geometry.input.len()) {
+        // The block is the whole batch, so the threads share its points, and each reads only part of the weights.
+        all.collect::<Vec<_>>().into_par_iter().for_each(multiply);
+    } else {
+        all.for_each(multiply);
+    }
     for (index, strip) in geometry.block(strips).enumerate() {
         let rows = raw_rows(geometry, &strip);
-        dispatch!(level, simd => outputs.scatter::<_, At, TILE, false>(simd, points, index, rows, raw));
+        dispatch!(level, simd => match tail {
+            None => outputs.scatter::<_, At, TILE>(simd, points, index, rows, raw, #[inline(always)] |value, _, _| value),
+            Some(tail) => outputs.scatter::<_, At, TILE>(simd, points, index, rows, raw, #[inline(always)] |value, _, [position, channel]| {
+                tail.of_channel(simd, channel).apply(value, position)
+            }),
+        });
     }
 }
 
 /// Sums into the workspace, from the shard's first strip on.
 pub fn add_weight_gradient(
-    level: Level,
+    gradients: Gradients,
     geometry: Geometry,
     strips: Range<usize>,
     input: &[f32],
     raw_gradient: &[f32],
     workspace: &mut Workspace,
 ) {
-    let [_, outputs] = Tiles::of(geometry, &strips);
+    let ([_, outputs], level) = (Tiles::of(geometry, &strips), gradients.level);
     let points = workspace.outputs.resized(POINTS * outputs.plane_len());
     for (index, strip) in geometry.block(strips.clone()).enumerate() {
         let rows = raw_rows(geometry, &strip).map(|row| &raw_gradient[row]);
         dispatch!(level, simd => outputs.gather::<_, Transposed<At>, TILE>(simd, rows, index, points));
     }
-    let product = geometry.layout.gradient(outputs.count, strips.start > 0);
-    let input_points = transform_input(level, geometry, strips, input, &mut workspace.inputs);
+    let input_points = transform_input(level, geometry, strips.clone(), input, &mut workspace.inputs);
     let sums = workspace.weight_gradient.resized(POINTS * plane_len(geometry.layout.len()));
-    multiply_points(level, product, input_points, points, sums);
+    for (factors, sums) in points_of([input_points, points], sums) {
+        gradients.of_weights(outputs.count, factors, strips.start > 0, sums, &mut workspace.packed);
+    }
 }
 
 /// Follows [`add_weight_gradient`], whose transformed gradient it reads from the workspace.
 pub fn add_input_gradient(
-    level: Level,
+    gradients: Gradients,
     geometry: Geometry,
     strips: Range<usize>,
     transposed: &[f32],
@@ -323,15 +352,13 @@ pub fn add_input_gradient(
 ) {
     let [inputs, _] = Tiles::of(geometry, &strips);
     let points = &mut *workspace.inputs;
-    multiply_points(
-        level,
-        geometry.layout.transposed().product(inputs.count),
-        &workspace.outputs,
-        transposed,
-        points,
-    );
+    for (factors, sums) in points_of([&workspace.outputs, transposed], points) {
+        gradients.of_inputs(inputs.count, factors, false, sums, &mut workspace.packed);
+    }
     for (index, strip) in geometry.block(strips).enumerate() {
         let rows = input_rows(geometry, &strip);
-        dispatch!(level, simd => inputs.scatter::<_, Transposed<Bt>, SPAN, true>(simd, points, index, rows, input_gradient));
+        dispatch!(gradients.level, simd => inputs.scatter::<_, Transposed<Bt>, SPAN>(
+            simd, points, index, rows, input_gradient, #[inline(always)] |value, sum, _| value + f32x16::load_array_ref(simd, sum)
+        ));
     }
 }

@@ -53,6 +53,8 @@ pub struct Training {
     pub monitor: Vec<PathBuf>,
     /// `None` suits the network.
     pub optimizer: Option<Rule>,
+    /// Keeps the backward pass in float32 even where bfloat16 is faster.
+    pub exact_gradients: bool,
     /// Leaves batch norm's statistics as they start.
     pub freeze_norm: bool,
     /// The peak learning rate. `None` suits the network.
@@ -69,6 +71,7 @@ impl Default for Training {
             weights: None,
             optimizer: None,
             freeze_norm: false,
+            exact_gradients: false,
             epochs: 15,
             validation: 0.15,
             group: None,
@@ -130,7 +133,15 @@ pub fn train(
 
     let recipe = training.recipe(card.architecture);
     let mut fingerprint = DefaultHasher::new();
-    let settings = json!([card, recipe, network.description(), training.epochs, training.seed]).to_string();
+    let settings = json!([
+        card,
+        recipe,
+        network.description(),
+        training.epochs,
+        training.seed,
+        training.exact_gradients
+    ])
+    .to_string();
     (&learned, &watched, settings).hash(&mut fingerprint);
     // A sample of the first weights is enough to tell one start from another.
     network
@@ -140,6 +151,7 @@ pub fn train(
         .for_each(|value| value.to_bits().hash(&mut fingerprint));
     let optimizer = Optimizer::new(recipe.optimizer, recipe.weight_decay);
     let mut state = Checkpoint::resume_or_start(output, fingerprint.finish(), network, optimizer, progress);
+    let rounded = !training.exact_gradients && state.executor.round_gradients();
     let lesson =
         Lesson { examples: &examples, preprocessing: card.preprocessing, training, recipe, progress };
     for epoch in state.history.len() + 1..=training.epochs {
@@ -167,7 +179,7 @@ pub fn train(
         "datasets": datasets.iter().map(|dataset| &dataset.name).collect::<Vec<_>>(),
         "continued": training.from.is_some(), "group": training.group, "seed": training.seed,
         "training_images": learned.len(), "validation_images": held_out.len(),
-        "recipe": recipe,
+        "recipe": recipe, "gradients": if rounded { "bfloat16" } else { "float32" },
         "epochs": training.epochs, "kept_epoch": state.best_epoch,
     });
     Classifier::save(card, state.best.clone(), output)?;
