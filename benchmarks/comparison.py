@@ -34,7 +34,19 @@ def run(architecture: str, fold: Path, seed: int, others: list[Path], options: l
     """Unseen films, basophils, then each other laboratory. None if the model could not be trained."""
     model = fold / f"{architecture}.safetensors"
     budget = ["train.csv"] if architecture in SMALL else ["train-small.csv", "--epochs", str(PRETRAINED_EPOCHS)]
-    train = [LEUKOS, "train", *budget, "--arch", architecture, "--group", "film", "--seed", str(seed), "-o", model]
+    train = [
+        str(LEUKOS),
+        "train",
+        *budget,
+        "--arch",
+        architecture,
+        "--group",
+        "film",
+        "--seed",
+        str(seed),
+        "-o",
+        str(model),
+    ]
     if not model.exists() and subprocess.run([*train, *options], cwd=fold, check=False).returncode:
         return None
     results = model.with_suffix(".json")

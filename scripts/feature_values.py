@@ -47,7 +47,7 @@ def tangle() -> np.ndarray:
     """Noise that gives holes, islands, spurs and diagonal contacts. The test makes the same."""
     index = np.arange(3 * 61 * 83, dtype=np.uint64)
     noise = (index * index * 2654435761 % 1000003 % 1000).reshape(3, 61, 83)
-    return noise.astype(np.float32) / np.float32(750)
+    return np.asarray(noise.astype(np.float32) / np.float32(750))
 
 
 def main(data: Path) -> None:

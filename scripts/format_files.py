@@ -26,7 +26,7 @@ def write_numpy() -> None:
 
 def write_tiff() -> None:
     def grey(name: str, frames: np.ndarray, **options: object) -> None:
-        tifffile.imwrite(FOLDER / name, frames, photometric="minisblack", **options)  # type: ignore[arg-type]
+        tifffile.imwrite(FOLDER / name, frames, photometric="minisblack", **options)
 
     grey("plain-big-endian-lzw.tif", FRAMES.astype("u2"), byteorder=">", compression="lzw", predictor=True)
     grey("plain-tiled-deflate.tif", FRAMES, tile=(16, 16), compression="zlib", predictor=True)
@@ -48,7 +48,9 @@ def write_hdf5() -> None:
         return h5py.File(FOLDER / name, "w", libver="latest")
 
     with create("plain-half-lzf.pre") as file:
-        file.create_dataset("phase/images", data=FRAMES.astype("f2"), compression="lzf", chunks=(3, 64, 9), maxshape=(3, 64, 9))
+        file.create_dataset(
+            "phase/images", data=FRAMES.astype("f2"), compression="lzf", chunks=(3, 64, 9), maxshape=(3, 64, 9)
+        )
         file["amplitude/images"] = OTHER.astype("f2")
     with h5py.File(FOLDER / "plain-scale-offset.h5", "w") as file:
         file.create_dataset("data", data=FRAMES.astype(">i4"), scaleoffset=0, compression="gzip", shuffle=True)

@@ -95,7 +95,7 @@ pub enum Command {
         #[arg(short, long, value_name = "MODEL")]
         output: PathBuf,
         #[command(flatten)]
-        training: Train,
+        training: TrainOptions,
     },
     /// Score a model on labelled cells: one column per data set
     Evaluate {
@@ -224,7 +224,7 @@ pub enum Som {
 }
 
 #[derive(Args)]
-pub struct Train {
+pub struct TrainOptions {
     /// The network; all but the first two start from ImageNet weights, which are downloaded [default: roc-cnn]
     #[arg(long, value_parser = one_of(Architecture::ALL.map(|architecture| (architecture.name(), architecture))))]
     pub arch: Option<Architecture>,
@@ -263,9 +263,9 @@ pub struct Train {
     pub seed: u64,
 }
 
-impl From<Train> for Training {
-    fn from(options: Train) -> Self {
-        let Train {
+impl From<TrainOptions> for Training {
+    fn from(options: TrainOptions) -> Self {
+        let TrainOptions {
             arch,
             from,
             weights,
@@ -368,7 +368,7 @@ pub struct Map {
     /// Columns and rows of nodes [default: 5√rows nodes]
     #[arg(long, value_name = "65x22")]
     shape: Option<Lattice>,
-    /// Passes over the rows [default: 500 updates per node]
+    /// Passes over the rows [default: 500 updates per node, or one pass with the paper's 2σ rule]
     #[arg(long)]
     epochs: Option<usize>,
     /// none, minmax, standard or whiten [default: the preset's]

@@ -103,7 +103,9 @@ impl Detector {
             return Err(Error::Rows("all rows are the same".into()));
         }
 
-        let scaler = Scaler::fit(settings.scaling, &rows, dimensions);
+        let least =
+            columns.iter().map(|name| settings.least_deviations.get(name.as_ref()).copied().unwrap_or(0.0));
+        let scaler = Scaler::fit(settings.scaling, &rows, &least.collect::<Vec<_>>());
         let scaled = scaler.apply(&rows);
         let spread = Spread::of(&scaled, dimensions);
         let lattice = settings.shape.unwrap_or_else(|| Lattice::for_rows(chosen.len(), spread.elongation()));

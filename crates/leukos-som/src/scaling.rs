@@ -49,8 +49,9 @@ pub struct Scaler {
 }
 
 impl Scaler {
-    pub fn fit(scaling: Scaling, rows: &[f32], dimensions: usize) -> Self {
-        let limits = |column| {
+    pub fn fit(scaling: Scaling, rows: &[f32], least_deviations: &[f32]) -> Self {
+        let dimensions = least_deviations.len();
+        let limits = |column: usize| {
             let values = column_of(rows, dimensions, column);
             let (offset, scale) = match scaling {
                 Scaling::None => (0.0, 1.0),
@@ -58,7 +59,10 @@ impl Scaler {
                     let least = f64::from(values.clone().fold(f32::MAX, f32::min));
                     (least, f64::from(values.fold(f32::MIN, f32::max)) - least)
                 }
-                Scaling::Standard | Scaling::Whiten => mean_and_deviation(values),
+                Scaling::Standard | Scaling::Whiten => {
+                    let (mean, deviation) = mean_and_deviation(values);
+                    (mean, deviation.max(least_deviations[column].into()))
+                }
             };
             // A constant column keeps its unit.
             (offset as f32, Some(scale as f32).filter(|scale| scale.is_normal()).unwrap_or(1.0))

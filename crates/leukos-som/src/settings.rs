@@ -1,5 +1,7 @@
 //! How a detector is fitted.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Lattice, Scaling, Schedule};
@@ -35,10 +37,13 @@ pub struct Settings {
     pub preset: Preset,
     /// `None` sizes the lattice from the rows.
     pub shape: Option<Lattice>,
-    /// Passes over the rows. `None` takes enough for 500 updates per node.
+    /// Passes over the rows. `None` takes one with the 2σ rule, and otherwise enough for 500 updates per node.
     pub epochs: Option<usize>,
     /// How columns are scaled.
     pub scaling: Scaling,
+    /// By column, the least that standard scaling and whitening divide by. It keeps a column that barely
+    /// varies in the reference from making trifles into outliers.
+    pub least_deviations: BTreeMap<String, f32>,
     /// Where outliers begin.
     pub threshold: Threshold,
     /// Decides the order of rows.
@@ -58,7 +63,15 @@ impl Settings {
             Preset::Default => (Scaling::Whiten, Threshold::FalseRejection(0.01)),
             Preset::Paper => (Scaling::MinMax, Threshold::TwoSigma),
         };
-        Self { preset, shape: None, epochs: None, scaling, threshold, seed: 0 }
+        Self {
+            preset,
+            shape: None,
+            epochs: None,
+            scaling,
+            least_deviations: BTreeMap::new(),
+            threshold,
+            seed: 0,
+        }
     }
 
     pub(crate) fn check(&self) -> Result<(), Error> {
@@ -72,7 +85,13 @@ impl Settings {
     }
 
     pub(crate) fn epochs_for(&self, lattice: Lattice, rows: usize) -> usize {
-        self.epochs.unwrap_or((STEPS_PER_NODE * lattice.nodes()).div_ceil(rows))
+        // The 2σ rule judges by the training rows, which more passes would fit ever more closely.
+        let suited = if self.threshold == Threshold::TwoSigma {
+            1
+        } else {
+            (STEPS_PER_NODE * lattice.nodes()).div_ceil(rows)
+        };
+        self.epochs.unwrap_or(suited)
     }
 
     pub(crate) fn schedule(&self, lattice: Lattice) -> Schedule {

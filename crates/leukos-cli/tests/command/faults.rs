@@ -42,6 +42,7 @@ fn errors_name_the_file_and_the_way_out_and_leave_nothing() {
         ("train one -o model", "one", "two classes"),
         ("train one --group film -o model", "photo.png", "pattern"),
         ("classify one", "model", "--model"),
+        ("export two.csv -o model.onnx", "two.csv", "leukos train"),
         ("report mine", "mine", "leukos analyze"),
         ("simulate -o capture.gif", "capture.gif", ".tif"),
     ] {

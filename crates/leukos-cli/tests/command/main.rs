@@ -3,6 +3,7 @@
 mod drawing;
 mod faults;
 mod phase;
+mod pretrained;
 mod real_data;
 mod screening;
 mod smear;

@@ -110,6 +110,29 @@ fn the_papers_nucleus_reaches_its_dice() {
     }
 }
 
+/// It downloads weights, so it runs only where the data were asked for.
+#[test]
+fn mobilenet_learns_a_laboratory_from_eighty_cells_a_class() {
+    let Some(space) = workspace().filter(|_| std::env::var_os("LEUKOS_DATA").is_some()) else { return };
+    let mut tables = [(); 2].map(|()| "path,label\n".to_string());
+    for class in ["neutrophil", "lymphocyte", "monocyte", "eosinophil", "basophil"] {
+        for (index, file) in find_files(&[folder().join("smear/pbc").join(class)], PHOTO_EXTENSIONS)
+            .unwrap()
+            .iter()
+            .enumerate()
+        {
+            tables[usize::from(index % 5 >= 2)] += &format!("{},{class}\n", file.display());
+        }
+    }
+    space.write("learned.csv", &tables[0]);
+    space.write("others.csv", &tables[1]);
+    space.run("train learned.csv --arch mobilenet-v2 --epochs 4 -o model");
+    space.run("evaluate others.csv --model model -o results.json");
+    let results = &space.json("results.json")[0];
+    println!("accuracy {}", results["accuracy"]);
+    assert!(results["images"] == 600 && results["accuracy"].as_f64().unwrap() >= 0.9, "{results}");
+}
+
 #[test]
 fn a_flow_cytometers_table_gives_its_measurements() {
     let Some(space) = workspace() else { return };

@@ -54,6 +54,20 @@ fn the_stages_one_by_one_equal_analyze() {
 }
 
 #[test]
+fn a_short_sound_capture_passes_against_a_long_one() {
+    let space = Workspace::new();
+    space.run("simulate -o long.tif --cells 1500 --faults 0 --seed 1");
+    // With few frames the optics' fixed speckle stays in, so the surroundings are a little noisier.
+    space.run("simulate -o short.tif --cells 200 --faults 0 --seed 2");
+    space.run("analyze short.tif --reference long.tif -o run");
+    let summary = space.json("run/summary.json");
+    assert!(
+        summary["sources"][0]["background"] == "plane" && summary["outliers"].as_u64().unwrap() <= 10,
+        "{summary}"
+    );
+}
+
+#[test]
 fn columns_are_picked_matched_by_name_and_carried_through() {
     let space = Workspace::new();
     foreign_table(&space);

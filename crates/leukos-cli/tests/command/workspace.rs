@@ -26,6 +26,14 @@ pub fn rows(csv: &str) -> Vec<Row> {
     csv::Reader::from_reader(csv.as_bytes()).deserialize().map(|row| Row(row.unwrap())).collect()
 }
 
+/// Standard output and standard error of a command that must exit with `status`.
+pub fn exits(status: i32, command: &mut Command) -> (String, String) {
+    let output = command.output().unwrap();
+    let [out, errors] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    assert_eq!(output.status.code(), Some(status), "{command:?}\n{errors}");
+    (out, errors)
+}
+
 impl Workspace {
     pub fn new() -> Self {
         Self(tempfile::tempdir().unwrap())
@@ -46,12 +54,8 @@ impl Workspace {
         command
     }
 
-    /// Standard output and standard error of a command that must exit with `status`.
     pub fn exits(&self, status: i32, line: &str) -> (String, String) {
-        let output = self.command(line).output().unwrap();
-        let [out, errors] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        assert_eq!(output.status.code(), Some(status), "leukos {line}\n{errors}");
-        (out, errors)
+        exits(status, &mut self.command(line))
     }
 
     pub fn run(&self, line: &str) -> String {

@@ -69,7 +69,7 @@ impl Calibration {
             [1.0, 1e6, 1e-3].map(|unit| value * unit).into_iter().find(|um| range.contains(um))
         };
         match &*name.to_lowercase().replace([' ', '_', '-'], "") {
-            "pixelsize" | "pixelsizem" | "pixelsizenm" if value < 1e-4 || value >= 20.0 => {
+            "pixelsize" | "pixelsizem" | "pixelsizenm" if !(1e-4..20.0).contains(&value) => {
                 self.with_pixel_size(possible(PIXEL_SIZES_UM))
             }
             "pixelsize" | "pixelsizeum" | "qpi:pixelsizeproc" => self.with_pixel_size(Some(value)),

@@ -83,10 +83,11 @@ impl TableReader {
         &self.columns
     }
 
-    /// The position of a column, in the same letter case or else in any.
+    /// The position of a column, as spelled or else whatever its letter case, spaces and underscores.
     pub fn position(&self, name: &str) -> Option<usize> {
+        let plain = |name: &str| name.to_lowercase().replace([' ', '_'], "");
         let exact = self.columns.iter().position(|column| column == name);
-        exact.or_else(|| self.columns.iter().position(|column| column.to_lowercase() == name.to_lowercase()))
+        exact.or_else(|| self.columns.iter().position(|column| plain(column) == plain(name)))
     }
 
     /// The position of a column that must be there.

@@ -313,6 +313,37 @@ fn a_stored_network_comes_back_whole_or_not_at_all() {
     assert!(matches!(Stored::<Notes>::from_bytes(&newer), Err(crate::Error::Newer(9))));
 }
 
+/// Skipped unless `LEUKOS_PYTHON` names a Python that has ONNX Runtime.
+#[test]
+fn onnx_runtime_gives_the_same_logits() {
+    let Some(python) = std::env::var_os("LEUKOS_PYTHON") else { return };
+    let folder = tempfile::tempdir().unwrap();
+    let (model, input) = (folder.path().join("model.onnx"), folder.path().join("images"));
+    for (description, batch) in cases() {
+        let (network, weights, images, _) = example(&description, batch);
+        let mut values = vec![0.0; batch * description.input.len()];
+        values
+            .chunks_mut(description.input.len())
+            .enumerate()
+            .for_each(|(index, image)| images.fill()(index, image));
+        std::fs::write(&input, bytemuck::cast_slice(&values)).unwrap();
+        std::fs::write(&model, network.to_onnx([])).unwrap();
+        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/onnx_logits.py");
+        let output = std::process::Command::new(&python).arg(script).args([&model, &input]).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        let found: Vec<Vec<f64>> = serde_json::from_slice(&output.stdout).unwrap();
+        let expected = naive::logits(&description, &weights, &images, false);
+        assert!(
+            found.len() == batch
+                && found
+                    .concat()
+                    .iter()
+                    .zip(expected.concat())
+                    .all(|(found, expected)| (found - expected).abs() < 1e-4)
+        );
+    }
+}
+
 #[test]
 fn impossible_descriptions_are_refused() {
     let input = Shape { height: 3, width: 3, channels: 1 };

@@ -67,10 +67,10 @@ impl<const K: usize> Row<K> {
         let rows = self.inputs.clone().map(|row| &input[row]);
         for vector in 0..self.vectors {
             let (taps, mut window) = (self.taps(simd, weights, vector), [[f32x16::splat(simd, 0.0); K]; K]);
-            let tail = match tail {
-                Some(tail) => Some(tail.of_channel(simd, vector)),
-                None => None,
-            };
+            let tail = tail.map(
+                #[inline(always)]
+                |tail| tail.of_channel(simd, vector),
+            );
             for (window, row) in window.iter_mut().zip(rows) {
                 for (tap, value) in window[STRIDE..].iter_mut().enumerate() {
                     *value = load(simd, row, self.place(0, tap, vector));

@@ -9,7 +9,7 @@ use super::svg::{Anchor, Svg};
 
 const HEIGHT: f32 = 250.0;
 /// The error axis, in thresholds.
-const ERROR_RANGE: [f32; 2] = [1.0 / 32.0, 32.0];
+const ERROR_RANGE: [f32; 2] = [1.0 / 16.0, 256.0];
 
 /// Values beyond the scale count in its first or last bar.
 pub struct Histogram {
@@ -38,7 +38,7 @@ impl Histogram {
             scale,
             caption: "quantization error".into(),
             threshold: Some(detector.threshold()),
-            counts: vec![[0.0; 2]; 60],
+            counts: vec![[0.0; 2]; 72],
         }
     }
 

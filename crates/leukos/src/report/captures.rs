@@ -168,8 +168,8 @@ fn hits(run: &Run, detector: &Detector) -> Result<Section> {
         .take(MOST_HIT_MAPS)
         .enumerate()
         .map(|(index, (label, hits))| plot::hit_map(detector.map(), label, hits, index));
-    let text = "Each dot marks the node nearest to some objects, and its area says how many. Like cells gather in light, dense regions; \
-                strange ones tend to land on dark nodes and at the rim.";
+    let text = "Each dot marks the node nearest to some objects, and its area says how many. Like cells gather in one region, and dark \
+                ridges part unlike ones. A strange object also has a nearest node, however far from it.";
     Ok(Section { figures: figures.collect(), ..Section::new("Where the objects fall on the map", text) })
 }
 

@@ -10,6 +10,9 @@ use super::rows::Rows;
 use crate::phase::{Cell, Features, Optics};
 use crate::{Error, Progress, Result};
 
+/// These hardly vary within one capture, but do from one sound capture to the next.
+const LEAST_DEVIATIONS_UM: [(&str, f32); 2] = [("halo_um", 0.002), ("surrounding_noise_um", 0.002)];
+
 /// Which part of some tables to fit a detector on, and how.
 #[derive(Clone, Debug, Default)]
 pub struct Fit {
@@ -97,8 +100,15 @@ impl ReferenceRows {
     pub fn fit(&self, settings: &Settings, source: &Path, progress: &dyn Progress) -> Result<Detector> {
         progress.begin("Fitting the map", 0);
         let labels = (!self.labels.is_empty()).then_some(&self.labels[..]);
+        let mut settings = settings.clone();
+        for (column, least) in LEAST_DEVIATIONS_UM
+            .into_iter()
+            .filter(|(column, _)| self.columns.iter().any(|name| name == column))
+        {
+            settings.least_deviations.entry(column.into()).or_insert(least);
+        }
         let mut detector =
-            Detector::fit(&self.columns, &self.values, labels, settings).map_err(|error| match error {
+            Detector::fit(&self.columns, &self.values, labels, &settings).map_err(|error| match error {
                 leukos_som::Error::Rows(cause) => Error::unsuitable(
                     source,
                     format!("cannot be a reference: {cause}"),

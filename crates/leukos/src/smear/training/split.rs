@@ -47,17 +47,25 @@ pub fn split(
             .sum::<f64>()
     };
     let (mut held, mut is_held) = (vec![0; classes.len()], vec![false; examples.len()]);
+    let with = |held: &[usize], unit: &[usize]| {
+        let mut counts = held.to_vec();
+        unit.iter().for_each(|&index| counts[examples[index].label] += 1);
+        counts.iter().zip(&totals).all(|(held, total)| 2 * held <= *total).then_some(counts)
+    };
     for unit in &units {
-        let mut with_unit = held.clone();
-        unit.iter().for_each(|&index| with_unit[examples[index].label] += 1);
-        // With few large groups none may bring the shares closer, yet validation was asked for.
-        let first = share > 0.0 && held.iter().all(|&held| held == 0) && unit.len() > 1;
-        if with_unit.iter().zip(&totals).all(|(held, total)| 2 * held <= *total)
-            && (first || misfit(&with_unit) < misfit(&held))
-        {
+        if let Some(counts) = with(&held, unit).filter(|counts| misfit(counts) < misfit(&held)) {
             unit.iter().for_each(|&index| is_held[index] = true);
-            held = with_unit;
+            held = counts;
         }
+    }
+    // With a few large groups none may bring the shares closer, yet validation was asked for.
+    let possible = units.iter().filter_map(|unit| Some((with(&held, unit)?, unit)));
+    if let Some((counts, unit)) = possible
+        .min_by(|a, b| misfit(&a.0).total_cmp(&misfit(&b.0)))
+        .filter(|_| share > 0.0 && !is_held.contains(&true))
+    {
+        unit.iter().for_each(|&index| is_held[index] = true);
+        held = counts;
     }
     for (label, class) in classes.iter().enumerate().filter(|&(label, _)| share > 0.0 && totals[label] > 0) {
         if held[label] == 0 {
@@ -117,6 +125,14 @@ mod tests {
             assert!(held.iter().all(|held| learned.iter().all(|learned| learned.group != held.group)));
             assert!(counts(&learned).iter().zip(counts(&all)).all(|(learned, all)| 2 * learned >= all));
         }
+    }
+
+    #[test]
+    fn of_groups_that_are_all_too_large_the_smallest_is_held_out() {
+        let all = examples(
+            [(0, 35), (1, 32), (2, 33)].into_iter().flat_map(|(group, count)| vec![(0, Some(group)); count]),
+        );
+        assert!((0..10).all(|seed| run(all.clone(), 0.15, seed).1.len() == 32));
     }
 
     #[test]
