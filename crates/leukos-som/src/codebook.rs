@@ -101,9 +101,12 @@ mod tests {
 
     #[test]
     fn search_equals_a_naive_one_with_ties_on_every_instruction_set() {
-        let mut levels = vec![Level::new(), Level::baseline()];
-        #[cfg(target_arch = "x86_64")]
-        levels.extend(Level::new().as_avx2().map(Level::Avx2));
+        let levels = [
+            Level::new(),
+            #[cfg(target_arch = "x86_64")]
+            Level::new().as_avx2().map_or(Level::baseline(), Level::Avx2),
+            Level::baseline(),
+        ];
         let mut random = Pcg64Mcg::seed_from_u64(2);
         for _ in 0..300 {
             let (nodes, dimensions) = (random.random_range(1..90), random.random_range(1..20));

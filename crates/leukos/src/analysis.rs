@@ -6,7 +6,6 @@ use leukos_io::{PHOTO_EXTENSIONS, STACK_EXTENSIONS, extension, find_files, is_co
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::batch::leave_out_folder;
 use crate::{Error, Progress, Record, Result, SampleBy, Summary, phase};
 
 mod captures;
@@ -69,11 +68,10 @@ pub fn analyze(
     analysis: &Analysis,
     progress: &dyn Progress,
 ) -> Result<Summary> {
-    let mut files = match analysis.kind {
+    let files = match analysis.kind {
         Some(Kind::Smear) => find_files(inputs, PHOTO_EXTENSIONS)?,
         _ => analysis.phase.captures(inputs)?,
     };
-    leave_out_folder(&mut files, inputs, output);
     if files.is_empty() {
         return Err(Error::request(
             "there is no image to analyse",
@@ -139,7 +137,7 @@ impl Analysis {
 fn kind_of(files: &[PathBuf], crops: bool) -> Result<Kind> {
     let colour = |file: &PathBuf| match &*extension(file) {
         "tif" | "tiff" => {
-            is_colour(file).or(leukos_io::Stack::open(file, &Default::default()).ok().map(|_| false))
+            is_colour(file).or_else(|| leukos_io::Stack::open(file, &Default::default()).ok().map(|_| false))
         }
         other if PHOTO_EXTENSIONS.contains(&other) => is_colour(file),
         _ => is_colour(file).or(Some(false)),

@@ -82,12 +82,3 @@ pub(crate) fn for_each_chunk<T: Send>(
     progress.end();
     failures.finish()
 }
-
-/// Drops what an earlier run wrote to `folder` from the files found by searching a folder above it.
-pub(crate) fn leave_out_folder(files: &mut Vec<PathBuf>, inputs: &[PathBuf], folder: &Path) {
-    let Ok(folder) = folder.canonicalize() else { return };
-    let within = |path: &PathBuf| path.canonicalize().is_ok_and(|path| path.starts_with(&folder));
-    if !inputs.iter().any(within) {
-        files.retain(|file| !within(file));
-    }
-}

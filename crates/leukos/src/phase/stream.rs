@@ -11,6 +11,8 @@ use crate::samples::{IDENTITY, identity};
 use crate::{Error, Progress, Result, SampleBy, Skipped};
 
 const FRAMES_PER_THREAD: usize = 32;
+const FILES_PER_THREAD: usize = 4;
+const SMALL_FILE_BYTES: u64 = 8 << 20;
 
 /// Where the cells of many captures go.
 pub(crate) trait Sink {
@@ -32,48 +34,60 @@ pub(crate) fn for_each_capture<S: Sink>(
     progress: &dyn Progress,
 ) -> Result<Vec<Skipped>> {
     settings.check()?;
-    let mut failures = Failures::default();
-    for (file, path) in files.iter().enumerate() {
-        let mut outcome = Capture::open(path, settings);
-        if let Ok(capture) = &outcome {
-            let place =
-                if files.len() > 1 { format!(" ({} of {})", file + 1, files.len()) } else { String::new() };
-            progress.begin(
-                &format!("Measuring {}{place}", path.file_name().unwrap_or_default().display()),
-                capture.frames() as u64,
-            );
-            sink.begin(file, capture)?;
-            if let Some(error) = stream(file, capture, sink, progress)? {
-                sink.discard()?;
-                outcome = Err(error);
-            }
+    let sizes: Vec<u64> = files.iter().map(|file| file.metadata().map_or(0, |file| file.len())).collect();
+    progress.begin("Measuring", sizes.iter().sum());
+    let (mut failures, numbers) = (Failures::default(), Vec::from_iter(0..files.len()));
+    // A small file has too few frames for the threads to share, so several are begun at once.
+    let runs = numbers.chunk_by(|&a, &b| sizes[a].max(sizes[b]) < SMALL_FILE_BYTES);
+    for group in runs.flat_map(|run| run.chunks(FILES_PER_THREAD * rayon::current_num_threads())) {
+        let begin = |&file: &usize| {
+            Capture::open(&files[file], settings).map(|capture| (chunk::<S>(&capture, 0), capture))
+        };
+        for (&file, begun) in group.iter().zip(group.par_iter().map(begin).collect::<Vec<_>>()) {
+            let outcome = match begun {
+                Ok((first, capture)) => stream(file, &capture, first, sink, |frames| {
+                    progress.advance(sizes[file] * frames as u64 / capture.frames() as u64)
+                })?,
+                Err(error) => Err(error),
+            };
+            failures.record(&files[file], outcome);
         }
-        failures.record(path, outcome);
     }
     progress.end();
     failures.finish()
 }
 
-/// Returns the capture's own error, if it has one, apart from the sink's.
+fn chunk_frames() -> usize {
+    FRAMES_PER_THREAD * rayon::current_num_threads()
+}
+
+/// The cells of each frame of a chunk.
+fn chunk<S: Sink>(capture: &Capture, first: usize) -> Vec<Result<Vec<S::Item>>> {
+    let frames = (first..capture.frames().min(first + chunk_frames())).into_par_iter();
+    frames.map(|frame| capture.cells(frame)?.into_iter().map(S::prepare).collect()).collect()
+}
+
+/// The outer error is the sink's, and the inner one the capture's.
 fn stream<S: Sink>(
     file: usize,
     capture: &Capture,
+    first: Vec<Result<Vec<S::Item>>>,
     sink: &mut S,
-    progress: &dyn Progress,
-) -> Result<Option<Error>> {
-    let chunk = FRAMES_PER_THREAD * rayon::current_num_threads();
-    for first in (0..capture.frames()).step_by(chunk) {
-        let frames = first..capture.frames().min(first + chunk);
-        let items = |index| capture.cells(index)?.into_iter().map(S::prepare).collect::<Result<Vec<_>>>();
-        for items in frames.into_par_iter().map(items).collect::<Vec<_>>() {
+    advance: impl Fn(usize),
+) -> Result<Result<()>> {
+    sink.begin(file, capture)?;
+    let later =
+        (chunk_frames()..capture.frames()).step_by(chunk_frames()).map(|first| chunk::<S>(capture, first));
+    for frames in [first].into_iter().chain(later) {
+        advance(frames.len());
+        for items in frames {
             match items {
                 Ok(items) => items.into_iter().try_for_each(|item| sink.add(file, capture, item))?,
-                Err(error) => return Ok(Some(error)),
+                Err(error) => return sink.discard().map(|()| Err(error)),
             }
-            progress.advance(1);
         }
     }
-    Ok(None)
+    Ok(Ok(()))
 }
 
 pub(crate) fn table_columns(features: Features) -> Vec<&'static str> {

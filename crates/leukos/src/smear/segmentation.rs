@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 
 use image::codecs::png::PngEncoder;
 use image::{ExtendedColorType, ImageEncoder, RgbImage};
-use leukos_io::{PHOTO_EXTENSIONS, PendingFile, distinct_names, find_files, protect_inputs, read_photo};
+use leukos_io::{
+    PHOTO_EXTENSIONS, PendingFile, distinct_names, find_files, is_colour, protect_inputs, read_photo,
+};
 
 use super::Nucleus;
 use crate::batch::for_each_chunk;
@@ -32,7 +34,9 @@ pub fn segment_files(
     progress: &dyn Progress,
 ) -> Result<Vec<Skipped>> {
     let mut files = find_files(inputs, PHOTO_EXTENSIONS)?;
-    crate::batch::leave_out_folder(&mut files, inputs, folder);
+    files.retain(|file| {
+        !is_earlier_output(file, folder) || inputs.iter().any(|input| input == file || input == folder)
+    });
     let kinds = [("", true), ("hull", extras.hull), ("roc", extras.roc), ("overlay", extras.overlay)];
     let paths_for = |name: String| {
         kinds.map(|(kind, wanted)| wanted.then(|| folder.join(kind).join(format!("{name}.png"))))
@@ -68,6 +72,16 @@ pub fn segment_files(
         }
         Ok(())
     })
+}
+
+/// A mask or an overlay in `folder`, which a search of a folder above it also finds.
+fn is_earlier_output(file: &Path, folder: &Path) -> bool {
+    let within = |folder: &Path| {
+        folder
+            .canonicalize()
+            .is_ok_and(|folder| file.canonicalize().is_ok_and(|file| file.starts_with(folder)))
+    };
+    within(&folder.join("overlay")) || (within(folder) && is_colour(file) == Some(false))
 }
 
 /// Encodes grey or RGB bytes, whichever fits the size.

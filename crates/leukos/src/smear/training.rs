@@ -101,7 +101,7 @@ pub fn train(
         .iter()
         .chain(&monitored)
         .flat_map(|set| set.files.iter().chain([&set.source]))
-        .chain(&training.weights)
+        .chain(training.weights.iter().chain(&training.from))
         .cloned()
         .collect();
     protect_inputs(&inputs, &[output])?;

@@ -39,10 +39,8 @@ impl Checkpoint {
         optimizer: Optimizer,
         progress: &dyn Progress,
     ) -> Self {
-        let mut path = model.as_os_str().to_owned();
-        path.push(".checkpoint");
         let start = Self {
-            path: path.into(),
+            path: model.with_added_extension("checkpoint"),
             fingerprint,
             executor: Executor::new(network.clone()),
             optimizer,

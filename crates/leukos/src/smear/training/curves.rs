@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::Path;
 
-use leukos_io::TableWriter;
+use leukos_io::{TableWriter, extension};
 use leukos_nn::Outcome;
 use serde::{Deserialize, Serialize};
 
@@ -50,10 +50,10 @@ impl fmt::Display for Epoch {
 
 /// Writes `<model>.curves.csv` and `<model>.curves.svg`.
 pub fn write(model: &Path, history: &[Epoch], best_epoch: usize) -> Result<()> {
-    let mut table = TableWriter::create(
-        Some(&model.with_extension("curves.csv")),
-        &["epoch", "set", "accuracy", "loss", "kept"],
-    )?;
+    // Models named `a.v1` and `a.v2` must not share their curves.
+    let stem = if extension(model) == "safetensors" { model.with_extension("") } else { model.into() };
+    let beside = |format: &str| stem.with_added_extension(format!("curves.{format}"));
+    let mut table = TableWriter::create(Some(&beside("csv")), &["epoch", "set", "accuracy", "loss", "kept"])?;
     for epoch in history {
         for score in &epoch.scores {
             table.write([
@@ -70,7 +70,7 @@ pub fn write(model: &Path, history: &[Epoch], best_epoch: usize) -> Result<()> {
         (score.set.clone(), history.iter().map(|epoch| 100.0 * epoch.scores[index].accuracy).collect())
     };
     let curves: Vec<_> = history[0].scores.iter().enumerate().map(curve).collect();
-    plot::accuracy_curves(&curves, best_epoch).save(&model.with_extension("curves.svg"))
+    plot::accuracy_curves(&curves, best_epoch).save(&beside("svg"))
 }
 
 #[cfg(test)]
