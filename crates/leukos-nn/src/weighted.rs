@@ -68,7 +68,13 @@ impl Weighted {
         self.convolution.in_pairs = rounds_gradients;
         self.convolution.geometry =
             if self.is_fused(mode) { self.geometry.for_inference(&self.layer) } else { self.geometry };
-        self.convolution.prepare(&parameters.weights, mode == Mode::Training && self.layer.input > 0);
+        let used = self.convolution.geometry;
+        let rearranged =
+            (used.layout.inputs != self.geometry.layout.inputs).then(|| used.by_tap(&parameters.weights));
+        self.convolution.prepare(
+            rearranged.as_deref().unwrap_or(&parameters.weights),
+            mode == Mode::Training && self.layer.input > 0,
+        );
         self.norm.use_estimates(parameters);
     }
 

@@ -74,6 +74,13 @@ fn cases() -> Vec<(Description, usize)> {
         (branches, 19),
         (
             Description::sequence(
+                input(3, 5, 2),
+                [conv("a", 512, 1).relu(), conv("b", 80, 3).relu(), head()],
+            ),
+            2,
+        ),
+        (
+            Description::sequence(
                 input(17, 70, 1),
                 [conv("a", 3, 3), conv("b", 2, 3).normalised("b.norm"), head()],
             ),

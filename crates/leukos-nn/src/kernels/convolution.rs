@@ -101,9 +101,12 @@ impl Convolution {
                 if algorithm == Algorithm::Depthwise {
                     to.copy_from_slice(from)
                 } else {
-                    layout.transpose(from, to)
+                    layout.transpose(self.level, from, to)
                 }
             }
+        }
+        if algorithm == Algorithm::FirstLayerWinograd {
+            winograd::first_layer::transform_weights(self.level, self.geometry, weights, &mut self.winograd);
         }
         if algorithm == Algorithm::Winograd {
             winograd::transform_weights(self.level, weights, &mut self.winograd);
@@ -166,6 +169,15 @@ impl Convolution {
             Algorithm::Winograd => {
                 winograd::forward(level, geometry, strips, [input, &self.winograd], tail, raw, workspace)
             }
+            Algorithm::FirstLayerWinograd => winograd::first_layer::forward(
+                level,
+                geometry,
+                strips,
+                [input, &self.winograd],
+                tail,
+                raw,
+                workspace,
+            ),
             Algorithm::Depthwise if geometry.kernel == 3 => {
                 depthwise::forward::<3>(level, geometry, strips, [input, weights], tail, raw)
             }
@@ -253,7 +265,7 @@ impl Convolution {
                     weight_gradient,
                 );
             }
-            Algorithm::Direct => direct::add_weight_gradient(
+            Algorithm::Direct | Algorithm::FirstLayerWinograd => direct::add_weight_gradient(
                 gradients,
                 geometry,
                 strips,

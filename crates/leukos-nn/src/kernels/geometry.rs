@@ -13,6 +13,8 @@ pub enum Algorithm {
     Winograd,
     Depthwise,
     Direct,
+    /// Takes the place of `Direct` in inference, for 3×3 kernels.
+    FirstLayerWinograd,
     Unfolded,
 }
 
@@ -64,7 +66,8 @@ impl Geometry {
             }
             (1, 1) => Algorithm::Pointwise,
             _ if !stored.channels.is_multiple_of(LANES) => Algorithm::Direct,
-            (3, 1) => Algorithm::Winograd,
+            // Training transforms the weights anew for each step, which a few tiles of many channels do not repay.
+            (3, 1) if raw.height * raw.width > 64 || input.channels / groups < 512 => Algorithm::Winograd,
             _ => Algorithm::Unfolded,
         };
         // Groups are joined, with zeros between them, until their channels fill whole vectors.
@@ -99,23 +102,36 @@ impl Geometry {
     /// odd last row and column that pooling would drop.
     pub fn for_inference(self, layer: &Layer) -> Self {
         let column = |shape: Shape| Shape { height: shape.height * shape.width, width: 1, ..shape };
-        let strip_rows =
-            if self.algorithm == Algorithm::Winograd { self.strip_rows } else { 1 + usize::from(self.pool) };
-        match (self.algorithm, self.pool) {
-            (Algorithm::Pointwise, false) => Self {
-                input: column(self.input),
-                raw: column(self.raw),
-                output: column(self.output),
-                strip_rows,
-                ..self
-            },
+        let (algorithm, strip_rows) = match (self.algorithm, self.kernel, self.stride) {
+            (Algorithm::Direct, 3, 1) => (Algorithm::FirstLayerWinograd, winograd::TILE),
+            (Algorithm::Winograd | Algorithm::Unfolded, 3, 1) => (Algorithm::Winograd, winograd::TILE),
+            (algorithm, ..) => (algorithm, 1 + usize::from(self.pool)),
+        };
+        let taps =
+            if (self.algorithm, algorithm) == (Algorithm::Unfolded, Algorithm::Winograd) { 9 } else { 1 };
+        let cut = Self {
+            algorithm,
+            strip_rows,
+            layout: Layout { inputs: self.layout.inputs / taps, ..self.layout },
+            ..self
+        };
+        match (algorithm, self.pool) {
+            (Algorithm::Pointwise, false) => {
+                Self { input: column(self.input), raw: column(self.raw), output: column(self.output), ..cut }
+            }
             (algorithm, true) if algorithm != Algorithm::Pointwise && layer.residual.is_none() => Self {
                 raw: Shape { height: 2 * self.output.height, width: 2 * self.output.width, ..self.raw },
-                strip_rows,
-                ..self
+                ..cut
             },
-            _ => Self { strip_rows, ..self },
+            _ => cut,
         }
+    }
+
+    /// Rearranges weights that were stored for [`Algorithm::Unfolded`] into this geometry's matrix for each tap.
+    pub fn by_tap(&self, weights: &[f32]) -> Vec<f32> {
+        let (taps, panels) =
+            (self.kernel * self.kernel, weights.chunks(self.layout.inputs * self.layout.panel));
+        (0..taps).flat_map(|tap| panels.clone().skip(tap).step_by(taps)).collect::<Vec<_>>().concat()
     }
 
     pub fn weights_len(&self) -> usize {

@@ -1,5 +1,6 @@
 //! How a matrix of weights lies in memory, and the three products that it takes part in.
 
+use fearless_simd::{Level, dispatch, f32x16, prelude::*};
 use rayon::prelude::*;
 
 use super::LANES;
@@ -80,26 +81,35 @@ impl Layout {
     }
 
     /// Rearranges weights into [`Layout::transposed`], a cache line's square at a time.
-    pub fn transpose(self, weights: &[f32], transposed: &mut [f32]) {
+    pub fn transpose(self, level: Level, weights: &[f32], transposed: &mut [f32]) {
         let back = self.transposed();
-        transposed.par_chunks_mut(back.inputs * back.panel).enumerate().with_min_len(4).for_each(
-            |(panel, to)| {
-                let (bundle, first_input) =
-                    (panel * back.panel / self.inputs, panel * back.panel % self.inputs);
-                for (output, to) in
-                    (bundle * back.inputs..).step_by(LANES).zip(to.chunks_exact_mut(LANES * back.panel))
-                {
-                    for input in (0..back.panel).step_by(LANES) {
-                        let from = &weights[self.position(first_input + input, output)..];
-                        let square: [[f32; LANES]; LANES] =
-                            std::array::from_fn(|row| from[row * self.panel..].as_chunks().0[0]);
-                        for (column, to) in to.chunks_exact_mut(back.panel).enumerate() {
-                            to[input..input + LANES].copy_from_slice(&square.map(|row| row[column]));
-                        }
-                    }
+        transposed.par_chunks_mut(back.inputs * back.panel).enumerate().with_min_len(4).for_each(|(panel, to)| {
+            let (bundle, first_input) = (panel * back.panel / self.inputs, panel * back.panel % self.inputs);
+            dispatch!(level, simd => for (output, to) in (bundle * back.inputs..).step_by(LANES).zip(to.chunks_exact_mut(LANES * back.panel)) {
+                for input in (0..back.panel).step_by(LANES) {
+                    let from = &weights[self.position(first_input + input, output)..];
+                    transpose_square(simd, from, self.panel, &mut to[input..], back.panel);
                 }
-            },
-        );
+            });
+        });
+    }
+}
+
+/// Four perfect shuffles of sixteen rows transpose them.
+#[inline(always)]
+fn transpose_square<S: Simd>(simd: S, from: &[f32], from_step: usize, to: &mut [f32], to_step: usize) {
+    let mut rows = [f32x16::splat(simd, 0.0); LANES];
+    for (index, row) in rows.iter_mut().enumerate() {
+        *row = f32x16::from_slice(simd, &from[index * from_step..][..LANES]);
+    }
+    for _ in 0..LANES.ilog2() {
+        let before = rows;
+        for index in 0..LANES / 2 {
+            (rows[2 * index], rows[2 * index + 1]) = before[index].interleave(before[index + LANES / 2]);
+        }
+    }
+    for (index, row) in rows.iter().enumerate() {
+        row.store_slice(&mut to[index * to_step..][..LANES]);
     }
 }
 

@@ -14,108 +14,11 @@ use super::pairs::Gradients;
 use super::tail::Vector;
 use super::{Buffer, Geometry, LANES, Tail, Workspace};
 
-pub const TILE: usize = 4;
-const SPAN: usize = TILE + 2;
-pub const POINTS: usize = SPAN * SPAN;
+pub mod first_layer;
+mod transforms;
 
-/// A constant matrix. As a type, it lets the compiler drop the zeros and ones.
-trait Matrix<const ROWS: usize, const COLUMNS: usize> {
-    const VALUES: [[f32; COLUMNS]; ROWS];
-}
-
-struct Bt;
-impl Matrix<SPAN, SPAN> for Bt {
-    const VALUES: [[f32; SPAN]; SPAN] = [
-        [4.0, 0.0, -5.0, 0.0, 1.0, 0.0],
-        [0.0, -4.0, -4.0, 1.0, 1.0, 0.0],
-        [0.0, 4.0, -4.0, -1.0, 1.0, 0.0],
-        [0.0, -2.0, -1.0, 2.0, 1.0, 0.0],
-        [0.0, 2.0, -1.0, -2.0, 1.0, 0.0],
-        [0.0, 4.0, 0.0, -5.0, 0.0, 1.0],
-    ];
-}
-
-struct G;
-impl Matrix<SPAN, 3> for G {
-    const VALUES: [[f32; 3]; SPAN] = [
-        [1.0 / 4.0, 0.0, 0.0],
-        [-1.0 / 6.0, -1.0 / 6.0, -1.0 / 6.0],
-        [-1.0 / 6.0, 1.0 / 6.0, -1.0 / 6.0],
-        [1.0 / 24.0, 1.0 / 12.0, 1.0 / 6.0],
-        [1.0 / 24.0, -1.0 / 12.0, 1.0 / 6.0],
-        [0.0, 0.0, 1.0],
-    ];
-}
-
-struct At;
-impl Matrix<TILE, SPAN> for At {
-    const VALUES: [[f32; SPAN]; TILE] = [
-        [1.0, 1.0, 1.0, 1.0, 1.0, 0.0],
-        [0.0, 1.0, -1.0, 2.0, -2.0, 0.0],
-        [0.0, 1.0, 1.0, 4.0, 4.0, 0.0],
-        [0.0, 1.0, -1.0, 8.0, -8.0, 1.0],
-    ];
-}
-
-struct Transposed<M>(M);
-impl<const R: usize, const C: usize, M: Matrix<C, R>> Matrix<R, C> for Transposed<M> {
-    const VALUES: [[f32; C]; R] = {
-        let mut values = [[0.0; C]; R];
-        let mut index = 0;
-        while index < R * C {
-            values[index / C][index % C] = M::VALUES[index % C][index / C];
-            index += 1;
-        }
-        values
-    };
-}
-
-/// `M x`
-#[inline(always)]
-fn multiply<S: Simd, M: Matrix<R, C>, const R: usize, const C: usize>(
-    simd: S,
-    x: [f32x16<S>; C],
-) -> [f32x16<S>; R] {
-    // Adding to negative zero changes nothing, so the compiler leaves that addition out.
-    let mut y = [f32x16::splat(simd, -0.0); R];
-    for (y, factors) in y.iter_mut().zip(M::VALUES) {
-        for (x, factor) in x.iter().zip(factors) {
-            if factor != 0.0 {
-                *y = x.mul_add(factor, *y);
-            }
-        }
-    }
-    y
-}
-
-/// `M X Mᵀ`, with `X` read through `load(row, column)` and the result given to `store`.
-/// `half` is room for `M X`.
-#[inline(always)]
-#[expect(clippy::needless_range_loop, reason = "rows and columns swap roles")]
-fn transform<S: Simd, M: Matrix<R, C>, const R: usize, const C: usize>(
-    simd: S,
-    half: &mut [[f32x16<S>; C]; R],
-    load: impl Fn(usize, usize) -> f32x16<S>,
-    mut store: impl FnMut(usize, usize, f32x16<S>),
-) {
-    let zero = f32x16::splat(simd, 0.0);
-    for column in 0..C {
-        let mut x = [zero; C];
-        for row in 0..C {
-            x[row] = load(row, column);
-        }
-        let y = multiply::<S, M, R, C>(simd, x);
-        for row in 0..R {
-            half[row][column] = y[row];
-        }
-    }
-    for row in 0..R {
-        let y = multiply::<S, M, R, C>(simd, half[row]);
-        for column in 0..R {
-            store(row, column, y[column]);
-        }
-    }
-}
+use transforms::{At, Bt, G, Matrix, SPAN, Transposed, transform};
+pub use transforms::{POINTS, TILE};
 
 /// Floats between two points' matrices. The extra vector keeps them in different cache sets.
 fn plane_len(values: usize) -> usize {
@@ -221,6 +124,11 @@ fn input_rows(geometry: Geometry, strip: &Strip) -> [Range<usize>; SPAN] {
     std::array::from_fn(|row| geometry.input_row(strip.image, strip.rows.start + row))
 }
 
+/// Reads a value from each cache line in order, which brings memory in much sooner than the tiles' own order does.
+fn fetch(values: &[f32]) {
+    std::hint::black_box(values.as_chunks::<LANES>().0.iter().fold(0, |bits, line| bits | line[0].to_bits()));
+}
+
 /// Rows below the image are empty.
 fn raw_rows(geometry: Geometry, strip: &Strip) -> [Range<usize>; TILE] {
     let start = |row: usize| strip.raw.end.min(strip.raw.start + row * geometry.raw.row_len());
@@ -238,6 +146,7 @@ fn transform_input<'a>(
     let points = points.resized(POINTS * tiles.plane_len());
     for (index, strip) in geometry.block(strips).enumerate() {
         let rows = input_rows(geometry, &strip).map(|row| &input[row]);
+        rows.into_iter().for_each(fetch);
         dispatch!(level, simd => tiles.gather::<_, Bt, SPAN>(simd, rows, index, points));
     }
     points
