@@ -111,7 +111,7 @@ fn fit_on_run(draft: &Draft, sources: &[Source], job: Job) -> Result<std::result
         as usize;
     if good < FEWEST_REFERENCE_CELLS {
         return Ok(Err(format!(
-            "too few pass the expert gate to fit a map on ({good} whole cells, where {FEWEST_REFERENCE_CELLS} are needed)"
+            "too few pass the expert gate to fit a map on ({good} do, and {FEWEST_REFERENCE_CELLS} are needed)"
         )));
     }
     let mut reference = empty_reference(job);

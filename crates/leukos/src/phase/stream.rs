@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::{Capture, Cell, Features, Optics, Settings};
 use crate::batch::Failures;
 use crate::samples::{IDENTITY, identity};
-use crate::{Error, Progress, Result, SampleBy, Skipped};
+use crate::{Progress, Result, SampleBy, Skipped};
 
 const FRAMES_PER_THREAD: usize = 32;
 const FILES_PER_THREAD: usize = 4;

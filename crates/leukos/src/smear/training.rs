@@ -1,38 +1,28 @@
-//! Training a classifier: the recipe and its epochs.
+//! Training a classifier, from data sets to a model file.
 
-use std::f64::consts::PI;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use leukos_io::{PendingFile, protect_inputs};
-use leukos_nn::{Executor, Optimizer, Outcome, Rule};
-use rand::SeedableRng;
-use rand::seq::SliceRandom;
-use rand_pcg::Pcg64Mcg;
+use leukos_io::protect_inputs;
+use leukos_nn::{Optimizer, Rule};
 use serde_json::json;
 
 use super::architecture::Recipe;
-use super::input::{Preprocessing, View};
 use super::{Architecture, Classifier, Dataset};
 use crate::{Error, Progress, Result, Skipped};
 
 mod checkpoint;
 mod curves;
 mod examples;
+mod lesson;
 mod split;
 mod start;
 
 use checkpoint::Checkpoint;
-use curves::{Epoch, Score};
-use examples::{Example, Examples};
+use lesson::Lesson;
 
 /// A trained model takes this share of the learning rate that suits new weights.
 const CONTINUED_RATE: f64 = 0.2;
-/// Pictures read at once for testing.
-const TEST_BATCH: usize = 64;
-/// The share of all steps over which the learning rate rises from zero.
-const WARM_UP: f64 = 0.05;
 
 /// How to train.
 #[derive(Clone, Debug)]
@@ -105,69 +95,29 @@ pub fn train(
         .cloned()
         .collect();
     protect_inputs(&inputs, &[output])?;
-    // Fails now, not after the last epoch, if the model cannot be written.
-    let place = PendingFile::create(output)?;
-    let mut examples = Examples::new(place.path().parent().unwrap_or(output), card.preprocessing)?;
-    drop(place);
 
-    let labelled = examples.load(&datasets, &card.classes, progress)?;
-    let (learned, held_out) =
-        split::split(labelled, &card.classes, training.validation, training.seed, progress);
-    let mut watched =
-        Vec::from_iter((!held_out.is_empty()).then(|| ("validation".to_string(), held_out.clone())));
-    for dataset in &monitored {
-        watched.push((
-            dataset.name.clone(),
-            examples.load(std::slice::from_ref(dataset), &card.classes, progress)?,
-        ));
-    }
+    let lesson = Lesson::prepare(training, &card, [&datasets, &monitored], output, progress)?;
     progress.note(&format!(
         "Training {} ({} parameters, {}) on {} pictures of {} classes, with {} for validation.",
         card.architecture.name(),
         network.parameter_count(),
         leukos_nn::instruction_set(),
-        learned.len(),
+        lesson.learned.len(),
         card.classes.len(),
-        held_out.len(),
+        lesson.held_out,
     ));
-
-    let recipe = training.recipe(card.architecture);
-    let mut fingerprint = DefaultHasher::new();
-    let settings = json!([
-        card,
-        recipe,
-        network.description(),
-        training.epochs,
-        training.seed,
-        training.exact_gradients
-    ])
-    .to_string();
-    (&learned, &watched, settings).hash(&mut fingerprint);
-    // A sample of the first weights is enough to tell one start from another.
-    network
-        .tensors()
-        .values()
-        .flat_map(|tensor| tensor.values.iter().step_by(97))
-        .for_each(|value| value.to_bits().hash(&mut fingerprint));
-    let optimizer = Optimizer::new(recipe.optimizer, recipe.weight_decay);
-    let mut state = Checkpoint::resume_or_start(output, fingerprint.finish(), network, optimizer, progress);
+    let optimizer = Optimizer::new(lesson.recipe.optimizer, lesson.recipe.weight_decay);
+    let mut state = Checkpoint::resume_or_start(
+        output,
+        lesson.fingerprint(&card, &network),
+        network,
+        optimizer,
+        progress,
+    );
     let rounded = !training.exact_gradients && state.executor.round_gradients();
-    let lesson =
-        Lesson { examples: &examples, preprocessing: card.preprocessing, training, recipe, progress };
-    for epoch in state.history.len() + 1..=training.epochs {
+    for number in state.history.len() + 1..=training.epochs {
         let started = Instant::now();
-        progress.begin(
-            &format!("Epoch {epoch} of {}", training.epochs),
-            (learned.len() + watched.iter().map(|(_, set)| set.len()).sum::<usize>()) as u64,
-        );
-        let mut scores = vec![Score::new(
-            "training",
-            lesson.learn(&mut state.executor, &mut state.optimizer, &learned, epoch)?,
-        )];
-        for (name, set) in &watched {
-            scores.push(Score::new(name, lesson.test(&mut state.executor, set)?));
-        }
-        let epoch = Epoch { number: epoch, validated: !held_out.is_empty(), scores };
+        let epoch = lesson.epoch(number, &mut state.executor, &mut state.optimizer)?;
         let line = format!("{epoch}  ({:.0} s)", started.elapsed().as_secs_f64());
         state.record(epoch)?;
         curves::write(output, &state.history, state.best_epoch)?;
@@ -178,19 +128,19 @@ pub fn train(
         "leukos_version": env!("CARGO_PKG_VERSION"),
         "datasets": datasets.iter().map(|dataset| &dataset.name).collect::<Vec<_>>(),
         "continued": training.from.is_some(), "group": training.group, "seed": training.seed,
-        "training_images": learned.len(), "validation_images": held_out.len(),
-        "recipe": recipe, "gradients": if rounded { "bfloat16" } else { "float32" },
+        "training_images": lesson.learned.len(), "validation_images": lesson.held_out,
+        "recipe": lesson.recipe, "gradients": if rounded { "bfloat16" } else { "float32" },
         "epochs": training.epochs, "kept_epoch": state.best_epoch,
     });
     Classifier::save(card, state.best.clone(), output)?;
-    let why = if held_out.is_empty() { "the last" } else { "the best on validation" };
+    let why = if lesson.held_out == 0 { "the last" } else { "the best on validation" };
     progress.note(&format!(
         "Wrote epoch {}, {why}, to {}, and its curves beside it.",
         state.best_epoch,
         output.display()
     ));
     state.remove()?;
-    Ok(examples.skipped)
+    Ok(lesson.examples.skipped)
 }
 
 impl Training {
@@ -216,72 +166,5 @@ impl Training {
         let suited =
             if self.from.is_some() { CONTINUED_RATE * recipe.learning_rate } else { recipe.learning_rate };
         Recipe { learning_rate: self.learning_rate.unwrap_or(suited), ..recipe }
-    }
-}
-
-/// What every epoch needs.
-struct Lesson<'a> {
-    examples: &'a Examples,
-    preprocessing: Preprocessing,
-    training: &'a Training,
-    recipe: Recipe,
-    progress: &'a dyn Progress,
-}
-
-impl Lesson<'_> {
-    /// One pass in random order, with a random view of each picture.
-    fn learn(
-        &self,
-        executor: &mut Executor,
-        optimizer: &mut Optimizer,
-        set: &[Example],
-        epoch: usize,
-    ) -> Result<Outcome> {
-        let seed = self.training.seed.rotate_left(32) ^ epoch as u64;
-        let mut random = Pcg64Mcg::seed_from_u64(seed);
-        let mut order = set.to_vec();
-        order.shuffle(&mut random);
-        executor.seed(!seed);
-        let (steps, mut outcome) = (order.len().div_ceil(self.recipe.batch), Outcome::default());
-        for step in 0..steps {
-            // Equal batches: a last one of two pictures would jolt batch norm.
-            let batch = &order[step * order.len() / steps..(step + 1) * order.len() / steps];
-            let (labels, views): (Vec<usize>, Vec<View>) =
-                batch.iter().map(|example| (example.label, View::random(&mut random))).unzip();
-            let pixels = self.examples.read(batch)?;
-            outcome += executor.backpropagate(&labels, |index, values| {
-                self.preprocessing.fill(&pixels[index], &views[index], values)
-            });
-            if !outcome.loss.is_finite() || outcome.mean_loss() > 1e4 {
-                return Err(Error::request(
-                    format!("training diverged in epoch {epoch}"),
-                    format!("give a --learning-rate below {}", self.recipe.learning_rate),
-                ));
-            }
-            let done = (((epoch - 1) * steps + step) as f64 + 0.5) / (self.training.epochs * steps) as f64;
-            optimizer.step(
-                executor,
-                (self.recipe.learning_rate * (done / WARM_UP).min(1.0) * (1.0 + (PI * done).cos()) / 2.0)
-                    as f32,
-            );
-            self.progress.advance(batch.len() as u64);
-        }
-        Ok(outcome)
-    }
-
-    fn test(&self, executor: &mut Executor, set: &[Example]) -> Result<Outcome> {
-        let mut outcome = Outcome::default();
-        for batch in set.chunks(TEST_BATCH) {
-            let pixels = self.examples.read(batch)?;
-            let logits = executor.predict(batch.len(), |index, values| {
-                self.preprocessing.fill(&pixels[index], &View::AS_TAKEN, values)
-            });
-            logits
-                .iter()
-                .zip(batch)
-                .for_each(|(logits, example)| outcome += Outcome::of(logits, example.label));
-            self.progress.advance(batch.len() as u64);
-        }
-        Ok(outcome)
     }
 }
