@@ -67,7 +67,7 @@ pub fn analyze(job: Job, record: &mut Record) -> Result<Draft> {
         Some((detector, kind, path)) => Ok((detector, kind, format!("Cells are compared with the {kind} {}.", path.file_name().unwrap_or(path.as_os_str()).display()))),
         None => fit_on_run(&draft, &record.sources, job)?.map(|detector| {
             let note = "Screening is relative to this run: the map was fitted on the run's own cells that pass the expert gate. \
-                        A fault that many of them share, such as defocus, is learned as normal. For an outside standard, give \
+                        A fault that even a few percent share, such as defocus, is learned as normal. For an outside standard, give \
                         --reference or --detector.";
             (detector, "run", note.into())
         }),
