@@ -5,12 +5,11 @@ use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
-use leukos::io::{Channel, Selection, Unit};
-use leukos::nn::Rule;
-use leukos::phase::{self, BackgroundChoice, Fault, Features, Simulation};
-use leukos::smear::{Architecture, Training};
-use leukos::som::{self, Lattice, Preset, Scaling, Threshold};
-use leukos::{Kind, SampleBy};
+use leukos::phase::{Fault, Simulation};
+use leukos::{Kind, Part};
+
+mod groups;
+use groups::{Map, Model, Phase, Samples, Table, TrainOptions};
 
 /// From white-blood-cell images to a count that can be checked. For research use.
 #[derive(Parser)]
@@ -34,7 +33,7 @@ pub enum Command {
         #[arg(short, long, value_name = "RUN", default_value = "leukos-demo")]
         output: PathBuf,
     },
-    /// Analyse phase captures or stained cells, and write a run with a report
+    /// Analyse phase captures or photos of stained films, and write a run with a report
     #[command(alias = "analyse")]
     Analyze(Analyze),
     /// Measure phase frames: one row per object
@@ -52,17 +51,22 @@ pub enum Command {
     /// Fit, apply and draw a self-organizing map that flags outliers in a table
     #[command(subcommand)]
     Som(Som),
-    /// Write each stained cell's nucleus mask
+    /// Outline the nucleus and the cytoplasm of each white cell
     Segment {
-        /// Pictures of one cell each, or folders of them
+        /// Whole fields or pictures of one cell, or folders of them
         #[arg(required = true, value_name = "IMAGE")]
         inputs: Vec<PathBuf>,
-        /// The folder for the masks: 255 nucleus, 0 elsewhere
+        /// The folder for the masks: 255 nucleus, 128 cytoplasm, 0 elsewhere
         #[arg(short, long, value_name = "DIR")]
         output: PathBuf,
-        /// `paper` thresholds the magenta channel
-        #[arg(long, default_value = "paper", value_parser = ["paper"])]
+        /// `paper` thresholds the magenta of a picture of one cell, and gives the nucleus alone
+        #[arg(long, default_value = "learned", value_parser = ["learned", "paper"])]
         method: String,
+        /// Outline only the cell in the middle of each picture
+        #[arg(long)]
+        crops: bool,
+        #[command(flatten)]
+        model: Model,
         /// Also write the nucleus's convex hull, to DIR/hull
         #[arg(long)]
         hull: bool,
@@ -78,9 +82,8 @@ pub enum Command {
         /// Pictures of one cell each, or folders of them
         #[arg(required = true, value_name = "IMAGE")]
         inputs: Vec<PathBuf>,
-        /// A model from `leukos train`
-        #[arg(long, value_name = "FILE")]
-        model: Option<PathBuf>,
+        #[command(flatten)]
+        model: Model,
         #[command(flatten)]
         table: Table,
         #[command(flatten)]
@@ -102,17 +105,19 @@ pub enum Command {
         /// Folders of class folders, or tables with the columns path and label
         #[arg(required = true, value_name = "DATASET")]
         datasets: Vec<PathBuf>,
-        /// A model from `leukos train`
-        #[arg(long, value_name = "FILE")]
-        model: Option<PathBuf>,
+        #[command(flatten)]
+        model: Model,
         /// A .csv, .tsv or .json file [default: standard output]
         #[arg(short, long, value_name = "FILE")]
         output: Option<PathBuf>,
     },
     /// Write a model as ONNX
     Export {
-        /// A model from `leukos train`
+        /// A model from `leukos train`, or built-in
         model: PathBuf,
+        /// Which of its networks
+        #[arg(long, default_value = "classifier", value_parser = one_of([("classifier", Part::Classifier), ("finder", Part::Finder), ("outliner", Part::Outliner)]))]
+        network: Part,
         /// An .onnx file
         #[arg(short, long, value_name = "FILE")]
         output: PathBuf,
@@ -153,12 +158,11 @@ pub struct Analyze {
     /// [default: smear for colour images, phase for others]
     #[arg(long, value_parser = one_of([("phase", Kind::Phase), ("smear", Kind::Smear)]))]
     pub kind: Option<Kind>,
-    /// Each picture shows one cell
+    /// Each picture shows one cell, rather than a whole field
     #[arg(long)]
     pub crops: bool,
-    /// Name stained cells with this model
-    #[arg(long, value_name = "FILE")]
-    pub model: Option<PathBuf>,
+    #[command(flatten)]
+    pub model: Model,
     /// Screen with this detector, or with an earlier run's
     #[arg(long, value_name = "FILE", conflicts_with_all = ["reference", "Map"])]
     pub detector: Option<PathBuf>,
@@ -221,179 +225,6 @@ pub enum Som {
         #[arg(long, value_name = "COLUMN", requires = "table")]
         label: Option<String>,
     },
-}
-
-#[derive(Args)]
-pub struct TrainOptions {
-    /// The network; all but the first two start from ImageNet weights, which are downloaded [default: roc-cnn]
-    #[arg(long, value_parser = one_of(Architecture::ALL.map(|architecture| (architecture.name(), architecture))))]
-    pub arch: Option<Architecture>,
-    /// Continue from this model
-    #[arg(long, value_name = "MODEL")]
-    pub from: Option<PathBuf>,
-    /// Take the ImageNet weights from this safetensors file, and download nothing
-    #[arg(long, value_name = "FILE", requires = "arch")]
-    pub weights: Option<PathBuf>,
-    /// Passes over the pictures
-    #[arg(long, default_value_t = Training::default().epochs)]
-    pub epochs: usize,
-    /// The share held out to pick the best epoch; 0 keeps the last
-    #[arg(long, value_name = "FRACTION", default_value_t = Training::default().validation)]
-    pub validation: f64,
-    /// Keep films or patients whole: a table's column, or a pattern on the file name such as '^[^_]+'
-    #[arg(long, value_name = "COLUMN|PATTERN")]
-    pub group: Option<String>,
-    /// Also draw this data set's accuracy, which is never used to choose; may be repeated
-    #[arg(long, value_name = "DATASET")]
-    pub monitor: Vec<PathBuf>,
-    /// [default: one that suits the network]
-    #[arg(long, value_parser = one_of([("sgd", Rule::Sgd), ("adamw", Rule::AdamW)]))]
-    pub optimizer: Option<Rule>,
-    /// Keep the backward pass in float32 even where bfloat16 is faster
-    #[arg(long)]
-    pub exact_gradients: bool,
-    /// Leave batch norm's statistics as they start
-    #[arg(long)]
-    pub freeze_norm: bool,
-    /// The peak learning rate [default: one that suits the network]
-    #[arg(long, value_name = "RATE")]
-    pub learning_rate: Option<f64>,
-    /// Decides everything random
-    #[arg(long, default_value_t = 0)]
-    pub seed: u64,
-}
-
-impl From<TrainOptions> for Training {
-    fn from(options: TrainOptions) -> Self {
-        let TrainOptions {
-            arch,
-            from,
-            weights,
-            epochs,
-            validation,
-            group,
-            monitor,
-            optimizer,
-            exact_gradients,
-            freeze_norm,
-            learning_rate,
-            seed,
-        } = options;
-        Self {
-            architecture: arch,
-            from,
-            weights,
-            epochs,
-            validation,
-            group,
-            monitor,
-            optimizer,
-            exact_gradients,
-            freeze_norm,
-            learning_rate,
-            seed,
-        }
-    }
-}
-
-#[derive(Args)]
-pub struct Table {
-    /// A .csv or .tsv file, or - [default: standard output]
-    #[arg(short, long, value_name = "TABLE")]
-    pub output: Option<PathBuf>,
-}
-
-#[derive(Args)]
-pub struct Samples {
-    /// What makes one sample: file, folder, all, or a pattern on the file name [default: each capture, each
-    /// folder of photos]
-    #[arg(long, value_name = "RULE")]
-    pub sample_by: Option<SampleBy>,
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "Phase")]
-pub struct Phase {
-    /// The side of a pixel in the sample [default: the file's]
-    #[arg(long, value_name = "UM")]
-    pixel_size: Option<f64>,
-    /// The light's wavelength [default: the file's]
-    #[arg(long, value_name = "NM")]
-    wavelength: Option<f64>,
-    /// auto, none, or a file of frames without cells
-    #[arg(long, value_name = "auto|none|FILE", default_value = "auto")]
-    background: PathBuf,
-    /// All features, or the paper's six
-    #[arg(long, default_value = "all", value_parser = one_of([("all", Features::All), ("paper", Features::Paper)]))]
-    features: Features,
-    /// The unit of the stored values: rad, waves, nm or um [default: the file's, or rad]
-    #[arg(long, value_name = "UNIT")]
-    phase_unit: Option<Unit>,
-    /// What one step of the stored values is worth, in that unit
-    #[arg(long, value_name = "FACTOR", allow_negative_numbers = true)]
-    phase_scale: Option<f64>,
-    /// The HDF5 data set or .npz array that holds the phase
-    #[arg(long, value_name = "NAME")]
-    dataset: Option<String>,
-    /// The channel that holds the phase, by name or from 0; `all` if the channels are really frames
-    #[arg(long)]
-    channel: Option<Channel>,
-}
-
-impl From<Phase> for phase::Settings {
-    fn from(options: Phase) -> Self {
-        let background = match options.background.to_str() {
-            Some("auto") => BackgroundChoice::Auto,
-            Some("none") => BackgroundChoice::None,
-            _ => BackgroundChoice::File(options.background),
-        };
-        Self {
-            pixel_size_um: options.pixel_size,
-            wavelength_nm: options.wavelength,
-            unit: options.phase_unit,
-            scale: options.phase_scale,
-            selection: Selection { dataset: options.dataset, channel: options.channel },
-            background,
-            features: options.features,
-        }
-    }
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "Map")]
-pub struct Map {
-    /// `paper` takes the first paper's features, scaling, schedule and 2σ rule
-    #[arg(long, value_parser = one_of([("default", Preset::Default), ("paper", Preset::Paper)]))]
-    preset: Option<Preset>,
-    /// Columns and rows of nodes [default: 5√rows nodes]
-    #[arg(long, value_name = "65x22")]
-    shape: Option<Lattice>,
-    /// Passes over the rows [default: 500 updates per node, or one pass with the paper's 2σ rule]
-    #[arg(long)]
-    epochs: Option<usize>,
-    /// none, minmax, standard or whiten [default: the preset's]
-    #[arg(long)]
-    scaling: Option<Scaling>,
-    /// The share of good rows that may be flagged [default: 0.01, or the paper's 2σ rule]
-    #[arg(long, value_name = "FRACTION")]
-    false_rejection: Option<f64>,
-    /// Decides the order of rows [default: 0]
-    #[arg(long)]
-    seed: Option<u64>,
-}
-
-impl From<Map> for som::Settings {
-    fn from(options: Map) -> Self {
-        let preset = Self::of(options.preset.unwrap_or_default());
-        Self {
-            shape: options.shape,
-            epochs: options.epochs,
-            scaling: options.scaling.unwrap_or(preset.scaling),
-            threshold: options.false_rejection.map_or(preset.threshold, Threshold::FalseRejection),
-            seed: options.seed.unwrap_or(preset.seed),
-            ..preset
-        }
-    }
 }
 
 /// Takes one of the named values, and lists them in the help and in errors.

@@ -3,10 +3,10 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use leukos::phase::{self, Fault, Simulation};
 use leukos::screening::{self, Fit};
-use leukos::smear::{self, Classifier, Dataset, Extras};
+use leukos::smear::{self, Classifier, Dataset, Extras, Framing, Method};
 use leukos::{Analysis, Progress, Reference, Run, Skipped, Summary};
 
 use crate::arguments::{Analyze, Arguments, Command, Som};
@@ -28,12 +28,18 @@ pub fn run(arguments: Arguments, terminal: &Terminal) -> Result<Vec<Skipped>> {
             terminal,
         )?,
         Command::Som(command) => som(command, terminal).map(|()| Vec::new())?,
-        Command::Segment { inputs, output, method: _, hull, roc, overlay } => {
-            smear::segment_files(&inputs, &output, Extras { hull, roc, overlay }, terminal)?
+        Command::Segment { inputs, output, method, crops, model, hull, roc, overlay } => {
+            let framing = if crops { Framing::Crop } else { Framing::Field };
+            let method = if method == "paper" {
+                Method::Paper
+            } else {
+                Method::Learned { model: model.model, framing }
+            };
+            smear::segment_files(&inputs, &output, &method, Extras { hull, roc, overlay }, terminal)?
         }
         Command::Classify { inputs, model, table, samples } => smear::classify_files(
             &inputs,
-            &required(model)?,
+            model.model.as_deref(),
             table.output.as_deref(),
             samples.sample_by.as_ref(),
             terminal,
@@ -41,9 +47,11 @@ pub fn run(arguments: Arguments, terminal: &Terminal) -> Result<Vec<Skipped>> {
         Command::Train { datasets, output, training } => {
             smear::train(&datasets, &output, &training.into(), terminal)?
         }
-        Command::Export { model, output } => leukos::export(&model, &output).map(|()| Vec::new())?,
+        Command::Export { model, network, output } => {
+            leukos::export(&model, network, &output).map(|()| Vec::new())?
+        }
         Command::Evaluate { datasets, model, output } => {
-            evaluate(&datasets, &required(model)?, output.as_deref(), terminal)?
+            evaluate(&datasets, model.model.as_deref(), output.as_deref(), terminal)?
         }
         Command::Report { run } => Run::open(&run)?.write_views().map(|()| Vec::new())?,
         Command::Simulate { output, cells, faults, kinds, seed } => {
@@ -55,10 +63,6 @@ pub fn run(arguments: Arguments, terminal: &Terminal) -> Result<Vec<Skipped>> {
     })
 }
 
-fn required(model: Option<PathBuf>) -> Result<PathBuf> {
-    model.context("no model was given\n  make one with `leukos train`, and name it with --model <FILE>")
-}
-
 fn analyze(options: Analyze, terminal: &Terminal) -> Result<Vec<Skipped>> {
     let reference = match options.detector {
         Some(detector) => Reference::Detector(detector),
@@ -68,7 +72,7 @@ fn analyze(options: Analyze, terminal: &Terminal) -> Result<Vec<Skipped>> {
     let analysis = Analysis {
         kind: options.kind,
         crops: options.crops,
-        model: options.model,
+        model: options.model.model,
         reference,
         sample_by: options.samples.sample_by,
         phase: options.phase.into(),
@@ -118,11 +122,11 @@ fn som(command: Som, terminal: &Terminal) -> leukos::Result<()> {
 
 fn evaluate(
     datasets: &[PathBuf],
-    model: &Path,
+    model: Option<&Path>,
     output: Option<&Path>,
     terminal: &Terminal,
 ) -> leukos::Result<Vec<Skipped>> {
-    leukos::io::protect_inputs(&[datasets, &[model.into()]].concat(), output.as_slice())?;
+    leukos::io::protect_inputs(&[datasets, model.map(PathBuf::from).as_slice()].concat(), output.as_slice())?;
     let mut classifier = Classifier::open(model)?;
     let evaluations = Dataset::open_all(datasets, None)?
         .into_iter()

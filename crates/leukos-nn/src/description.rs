@@ -52,6 +52,8 @@ pub enum Operation {
     },
     /// Each channel's mean over the whole image.
     AveragePool,
+    /// Doubles the height and the width by repeating each pixel.
+    Upsample,
     /// In training, sets values to zero and scales up the others.
     Dropout {
         /// The share that is set to zero.
@@ -192,6 +194,7 @@ impl Layer {
             Operation::Dense => Shape { height: 1, width: 1, channels: self.channels },
             Operation::MaxPool { stride, .. } => strided(stride),
             Operation::AveragePool => Shape { height: 1, width: 1, ..input },
+            Operation::Upsample => Shape { height: 2 * input.height, width: 2 * input.width, ..input },
             Operation::Dropout { .. } => input,
         }
     }
@@ -254,7 +257,7 @@ fn sized(sides: &[usize]) -> bool {
     values.is_some_and(|values| (1..=MOST_VALUES).contains(&values))
 }
 
-/// Layers and their connections. The last layer gives the logits.
+/// Layers and their connections. The last layer gives the logits, for the image or for each of its places.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Description {
     /// The shape of one image.
@@ -302,9 +305,6 @@ impl Description {
                 return Err(fault("is never read"));
             }
         }
-        match shapes[1..].last() {
-            Some(Shape { height: 1, width: 1, .. }) => Ok(shapes),
-            _ => Err(Error::Description("the last layer must give one value per class".into())),
-        }
+        if self.layers.is_empty() { Err(Error::Description("it has no layer".into())) } else { Ok(shapes) }
     }
 }

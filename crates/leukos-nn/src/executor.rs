@@ -116,6 +116,32 @@ impl Executor {
         in_pool(|| (0..batch).step_by(at_once).flat_map(part).collect())
     }
 
+    /// As [`Executor::predict`], with each image's embedding after its logits: what the last layer reads.
+    pub fn embed(&mut self, batch: usize, fill: impl Fn(usize, &mut [f32]) + Sync) -> Vec<[Vec<f32>; 2]> {
+        let at_once = self.images_at_once();
+        let both = |executor: &mut Self, images: &[f32]| {
+            let logits = executor.forward(images, Mode::Inference);
+            let embeddings = match executor.network.description().layers[executor.stages.len() - 1].input {
+                0 => images.chunks(executor.image_len()).map(Vec::from).collect(),
+                read => executor.unpadded(read, &executor.activations[executor.shared_slots[read]]),
+            };
+            logits.into_iter().zip(embeddings).map(<[_; 2]>::from)
+        };
+        let part = |first: usize| self.with_images(first..batch.min(first + at_once), &fill, both);
+        in_pool(|| (0..batch).step_by(at_once).flat_map(part).collect())
+    }
+
+    /// Each image's values in a connection, without the channels that fill its vectors.
+    fn unpadded(&self, connection: usize, stored: &[f32]) -> Vec<Vec<f32>> {
+        let (shape, padded) = (self.network.shape(connection), self.network.stored_shape(connection));
+        let image = |stored: &[f32]| {
+            let mut values = Vec::with_capacity(shape.len());
+            stored.chunks(padded.channels).for_each(|pixel| values.extend(&pixel[..shape.channels]));
+            values
+        };
+        stored.chunks(padded.len()).map(image).collect()
+    }
+
     fn with_images<T>(
         &mut self,
         indices: Range<usize>,
@@ -151,28 +177,48 @@ impl Executor {
     /// # Panics
     /// If `labels` is empty, or a label is not below [`Network::outputs`].
     pub fn backpropagate(&mut self, labels: &[usize], fill: impl Fn(usize, &mut [f32]) + Sync) -> Outcome {
-        assert!(!labels.is_empty(), "a batch needs an image");
-        in_pool(|| {
-            self.with_images(0..labels.len(), &fill, |executor, images| executor.learn(images, labels))
-        })
+        let cross_entropy = |index: usize, logits: &[f32], gradient: &mut [f32]| {
+            gradient.copy_from_slice(&softmax(logits));
+            gradient[labels[index]] -= 1.0;
+            Outcome::of(logits, labels[index])
+        };
+        self.backpropagate_loss(labels.len(), fill, cross_entropy).into_iter().sum()
     }
 
-    fn learn(&mut self, images: &[f32], labels: &[usize]) -> Outcome {
-        let logits = self.forward(images, Mode::Training);
-        let last = self.stages.len();
-        let pitch = self.network.stored_shape(last).channels;
-        let gradient = self.activation_gradients[last].resized(labels.len() * pitch);
-        let mut outcome = Outcome::default();
-        for ((logits, &label), gradient) in logits.iter().zip(labels).zip(gradient.chunks_mut(pitch)) {
-            outcome += Outcome::of(logits, label);
-            for (class, probability) in softmax(logits).into_iter().enumerate() {
-                // A negligible error would reach the kernels as subnormal numbers, which are slow.
-                let error = Some(probability - f32::from(class == label)).filter(|error| error.abs() > 1e-12);
-                gradient[class] = error.unwrap_or(0.0) / labels.len() as f32;
-            }
-        }
-        self.backward(images);
-        outcome
+    /// The same for the mean of any loss. `loss(index, logits, gradient)` writes one image's gradient,
+    /// which starts at zero, and is called in parallel. What it returns is collected.
+    ///
+    /// # Panics
+    /// If `batch` is 0.
+    pub fn backpropagate_loss<T: Send>(
+        &mut self,
+        batch: usize,
+        fill: impl Fn(usize, &mut [f32]) + Sync,
+        loss: impl Fn(usize, &[f32], &mut [f32]) -> T + Sync,
+    ) -> Vec<T> {
+        assert!(batch > 0, "a batch needs an image");
+        let learn = |executor: &mut Self, images: &[f32]| {
+            let (logits, last) = (executor.forward(images, Mode::Training), executor.stages.len());
+            let (channels, padded) =
+                (executor.network.output().channels, executor.network.stored_shape(last));
+            let stored = executor.activation_gradients[last].resized(batch * padded.len());
+            let each = stored.par_chunks_mut(padded.len()).zip(logits).enumerate();
+            let results = each.map(|(index, (stored, logits))| {
+                let mut gradient = vec![0.0; logits.len()];
+                let result = loss(index, &logits, &mut gradient);
+                for (stored, errors) in stored.chunks_mut(padded.channels).zip(gradient.chunks(channels)) {
+                    for (stored, error) in stored.iter_mut().zip(errors) {
+                        // A negligible error would reach the kernels as subnormal numbers, which are slow.
+                        *stored = if error.abs() > 1e-12 { error / batch as f32 } else { 0.0 };
+                    }
+                }
+                result
+            });
+            let results = results.collect();
+            executor.backward(images);
+            results
+        };
+        in_pool(|| self.with_images(0..batch, &fill, learn))
     }
 
     /// The gradient of the last [`Executor::backpropagate`], named like [`Network::tensors`].
@@ -219,8 +265,7 @@ impl Executor {
             self.activations[slot(index + 1)] = buffer;
         }
         let last = self.stages.len();
-        let rows = self.activations[slot(last)].chunks(self.network.stored_shape(last).channels);
-        rows.map(|row| row[..self.network.outputs()].to_vec()).collect()
+        self.unpadded(last, &self.activations[slot(last)])
     }
 
     fn backward(&mut self, images: &[f32]) {

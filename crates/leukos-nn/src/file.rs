@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use half::slice::HalfFloatSliceExt;
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 use serde::de::DeserializeOwned;
@@ -32,8 +33,19 @@ pub struct Stored<M> {
     pub network: Network,
     /// Other values laid out like the weights, such as momentum, under names without a slash.
     pub companions: BTreeMap<String, Network>,
+    /// Other files that belong with it, such as a second network, by name.
+    pub attachments: BTreeMap<String, Vec<u8>>,
     /// Whatever the caller needs to use the network: a struct.
     pub metadata: M,
+}
+
+/// How weights are written. Biases and norms always keep 32 bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Precision {
+    /// 32 bits: exactly.
+    Single,
+    /// 16 bits: half the size, and about three digits.
+    Half,
 }
 
 fn damaged(cause: impl ToString) -> Error {
@@ -42,13 +54,13 @@ fn damaged(cause: impl ToString) -> Error {
 
 /// The floating-point tensors of any safetensors file.
 pub fn read_tensors(bytes: &[u8]) -> Result<Tensors, Error> {
-    fn decode<const SIZE: usize>(bytes: &[u8], value: impl Fn([u8; SIZE]) -> f32) -> Vec<f32> {
+    fn decode<const SIZE: usize, T>(bytes: &[u8], value: impl Fn([u8; SIZE]) -> T) -> Vec<T> {
         bytes.as_chunks().0.iter().copied().map(value).collect()
     }
     let tensor = |(name, view): (&str, TensorView)| {
         let values = match view.dtype() {
             Dtype::F32 => decode(view.data(), f32::from_le_bytes),
-            Dtype::F16 => decode(view.data(), |bytes| half::f16::from_le_bytes(bytes).into()),
+            Dtype::F16 => decode(view.data(), half::f16::from_le_bytes).to_f32_vec(),
             Dtype::BF16 => decode(view.data(), |bytes| half::bf16::from_le_bytes(bytes).into()),
             _ => return None,
         };
@@ -57,21 +69,42 @@ pub fn read_tensors(bytes: &[u8]) -> Result<Tensors, Error> {
     Ok(SafeTensors::deserialize(bytes).map_err(damaged)?.iter().filter_map(tensor).collect())
 }
 
+/// One of [`Stored::attachments`], without reading the rest of the file.
+pub fn attachment<'a>(bytes: &'a [u8], name: &str) -> Result<Option<&'a [u8]>, Error> {
+    let entry = SafeTensors::deserialize(bytes).map_err(damaged)?.tensor(name).ok();
+    Ok(entry.filter(|view| view.dtype() == Dtype::U8).map(|view| view.data()))
+}
+
 impl<M: Serialize + DeserializeOwned> Stored<M> {
+    /// A network with nothing beside it.
+    pub fn new(network: Network, metadata: M) -> Self {
+        Self { network, companions: BTreeMap::new(), attachments: BTreeMap::new(), metadata }
+    }
+
     /// The same content always gives the same bytes.
-    pub fn to_bytes(&self) -> Result<Vec<u8>, Error> {
+    pub fn to_bytes(&self, precision: Precision) -> Result<Vec<u8>, Error> {
         let mut tensors = self.network.tensors();
         for (prefix, companion) in &self.companions {
             tensors.extend(
                 companion.tensors().into_iter().map(|(name, tensor)| (format!("{prefix}/{name}"), tensor)),
             );
         }
-        let views = tensors.iter().map(|(name, tensor)| {
-            Ok((
-                name,
-                TensorView::new(Dtype::F32, tensor.shape.clone(), bytemuck::cast_slice(&tensor.values))?,
-            ))
-        });
+        let encode = |(name, Tensor { shape, values }): (String, Tensor)| match precision {
+            Precision::Half if shape.len() > 1 => {
+                let halves = values.into_iter().flat_map(|value| half::f16::from_f32(value).to_le_bytes());
+                (name, Dtype::F16, shape, halves.collect())
+            }
+            _ => (name, Dtype::F32, shape, bytemuck::cast_slice(&values).to_vec()),
+        };
+        let attached = self
+            .attachments
+            .clone()
+            .into_iter()
+            .map(|(name, bytes)| (name, Dtype::U8, vec![bytes.len()], bytes));
+        let entries: Vec<_> = tensors.into_iter().map(encode).chain(attached).collect();
+        let views = entries
+            .iter()
+            .map(|(name, kind, shape, bytes)| Ok((name, TensorView::new(*kind, shape.clone(), bytes)?)));
         let views = views.collect::<Result<Vec<_>, safetensors::SafeTensorError>>().map_err(damaged)?;
         let network = self.network.description().clone();
         let header = Header { format_version: FORMAT_VERSION, network, metadata: &self.metadata };
@@ -99,6 +132,10 @@ impl<M: Serialize + DeserializeOwned> Stored<M> {
         let build = |tensors| Network::from_tensors(header.network.clone(), &tensors);
         let network = build(groups.remove("").unwrap_or_default())?;
         let companions = groups.into_iter().map(|(prefix, tensors)| Ok((prefix, build(tensors)?)));
-        Ok(Self { network, companions: companions.collect::<Result<_, Error>>()?, metadata: header.metadata })
+        let companions = companions.collect::<Result<_, Error>>()?;
+        let entries = SafeTensors::deserialize(bytes).map_err(damaged)?;
+        let attached = entries.iter().filter(|(_, view)| view.dtype() == Dtype::U8);
+        let attachments = attached.map(|(name, view)| (name.into(), view.data().into())).collect();
+        Ok(Self { network, companions, attachments, metadata: header.metadata })
     }
 }

@@ -48,7 +48,12 @@ pub fn vgg16(classes: usize) -> Description {
 
 /// He et al., 2016.
 pub fn resnet18(classes: usize) -> Description {
-    residual_network([2, 2, 2, 2], classes, |prefix, width, stride| {
+    resnet18_stages(4, classes)
+}
+
+/// The first `stages` of ResNet-18's four, and a head.
+pub fn resnet18_stages(stages: usize, classes: usize) -> Description {
+    residual_network(&vec![2; stages], classes, |prefix, width, stride| {
         vec![
             normalised(prefix, ["conv1", "bn1"], width, [3, stride, 1], Activation::Relu),
             normalised(prefix, ["conv2", "bn2"], width, [3, 1, 1], Activation::Relu),
@@ -58,7 +63,7 @@ pub fn resnet18(classes: usize) -> Description {
 
 /// The 32×4d network of Xie et al., 2017.
 pub fn resnext50(classes: usize) -> Description {
-    residual_network([3, 4, 6, 3], classes, |prefix, width, stride| {
+    residual_network(&[3, 4, 6, 3], classes, |prefix, width, stride| {
         vec![
             normalised(prefix, ["conv1", "bn1"], 2 * width, [1, 1, 1], Activation::Relu),
             normalised(prefix, ["conv2", "bn2"], 2 * width, [3, stride, 32], Activation::Relu),
@@ -69,7 +74,7 @@ pub fn resnext50(classes: usize) -> Description {
 
 /// `block(prefix, width, stride)` gives the layers that the shortcut goes around.
 fn residual_network(
-    depths: [usize; 4],
+    depths: &[usize],
     classes: usize,
     block: impl Fn(&str, usize, usize) -> Vec<Layer>,
 ) -> Description {
@@ -77,7 +82,7 @@ fn residual_network(
     network.push(normalised("", ["conv1", "bn1"], channels, [7, 2, 1], Activation::Relu));
     let mut input = network.push(Layer::new("maxpool", Operation::MaxPool { kernel: 3, stride: 2 }, 0));
     for (stage, index) in
-        depths.into_iter().enumerate().flat_map(|(stage, depth)| (0..depth).map(move |index| (stage, index)))
+        depths.iter().enumerate().flat_map(|(stage, &depth)| (0..depth).map(move |index| (stage, index)))
     {
         let (prefix, stride) =
             (format!("layer{}.{index}.", stage + 1), if stage > 0 && index == 0 { 2 } else { 1 });

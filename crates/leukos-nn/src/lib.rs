@@ -32,16 +32,18 @@ mod loss;
 mod network;
 mod onnx;
 mod optimizer;
+mod pool;
 mod weighted;
 mod weightless;
 
 pub use description::{Activation, Description, Layer, Norm, NormKind, Operation, Shape};
 pub use executor::Executor;
-pub use file::{Stored, read_tensors};
+pub use file::{Precision, Stored, attachment, read_tensors};
 pub use kernels::instruction_set;
 pub use loss::{Outcome, most_likely, softmax};
 pub use network::{Network, Tensor, Tensors};
 pub use optimizer::{Optimizer, Rule};
+pub use pool::Pool;
 
 /// Why a network could not be built or read.
 #[derive(Debug, thiserror::Error)]

@@ -42,6 +42,14 @@ impl std::ops::AddAssign for Outcome {
     }
 }
 
+impl std::iter::Sum for Outcome {
+    fn sum<I: Iterator<Item = Self>>(outcomes: I) -> Self {
+        let mut total = Self::default();
+        outcomes.for_each(|outcome| total += outcome);
+        total
+    }
+}
+
 /// The index of the first largest score.
 pub fn most_likely(scores: &[f32]) -> usize {
     (0..scores.len()).fold(0, |best, index| if scores[index] > scores[best] { index } else { best })

@@ -83,6 +83,26 @@ impl Network {
         Self::build(description, body, tensors, seed)
     }
 
+    /// The same network with other logits: each is one of this network's, or with `None` drawn from `seed`.
+    ///
+    /// # Panics
+    /// If this network has no such logit.
+    pub fn with_outputs(&self, outputs: &[Option<usize>], seed: u64) -> Result<Self, Error> {
+        let (mut description, old) = (self.description.clone(), self.tensors());
+        description.layers.iter_mut().rev().take(1).for_each(|head| head.channels = outputs.len());
+        let drawn = Self::with_new_head(description, &old, seed)?;
+        let mut tensors = drawn.tensors();
+        for slot in drawn.description.layers.iter().rev().take(1).flat_map(|head| drawn.slots(head)) {
+            let length = slot.shape[1..].iter().product();
+            let rows =
+                tensors.get_mut(&slot.name).into_iter().flat_map(|tensor| tensor.values.chunks_mut(length));
+            for (row, kept) in rows.zip(outputs).filter_map(|(row, kept)| Some((row, (*kept)?))) {
+                row.copy_from_slice(&old[&slot.name].values[kept * length..][..length]);
+            }
+        }
+        Self::from_tensors(drawn.description, &tensors)
+    }
+
     /// The weights by name: `<layer>.weight`, then `<layer>.bias` or the norm's tensors.
     pub fn tensors(&self) -> Tensors {
         self.named(&self.parameters, usize::MAX)
@@ -93,9 +113,25 @@ impl Network {
         &self.description
     }
 
+    /// The shape of each image's logits.
+    pub fn output(&self) -> Shape {
+        self.shapes[self.shapes.len() - 1]
+    }
+
     /// The number of logits for each image.
     pub fn outputs(&self) -> usize {
-        self.shapes[self.shapes.len() - 1].channels
+        self.output().len()
+    }
+
+    /// The number of values that the last layer reads for each image.
+    pub fn embedding_len(&self) -> usize {
+        self.description.layers.last().map_or(0, |layer| self.shapes[layer.input].len())
+    }
+
+    /// The same weights for images of another size. A dense layer allows that only after average pooling.
+    pub fn resized(&self, height: usize, width: usize) -> Result<Self, Error> {
+        let input = Shape { height, width, ..self.description.input };
+        Self::from_tensors(Description { input, ..self.description.clone() }, &self.tensors())
     }
 
     /// The number of values that training changes.

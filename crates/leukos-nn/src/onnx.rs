@@ -13,6 +13,8 @@ const OUTPUT: &str = "logits";
 
 impl Network {
     /// An ONNX model from `image`, float32 `[batch, channels, rows, columns]`, to `logits`, `[batch, classes]`.
+    ///
+    /// Where each place has logits of its own, they are `[batch, channels, rows, columns]`, and the image's size is free.
     pub fn to_onnx(&self, metadata: impl IntoIterator<Item = (String, String)>) -> Vec<u8> {
         let (layers, input) = (&self.description().layers, self.description().input);
         let mut builder =
@@ -25,7 +27,10 @@ impl Network {
             builder.add_layer(layer, &connections);
             connections.push(builder.current.clone());
         }
-        builder.add("Flatten", &[], Vec::new());
+        let by_place = self.outputs() > self.output().channels;
+        if !by_place {
+            builder.add("Flatten", &[], Vec::new());
+        }
         let Builder { mut graph, .. } = builder;
         graph.nodes.iter_mut().rev().take(1).for_each(|last| last.outputs = vec![OUTPUT.into()]);
 
@@ -37,8 +42,10 @@ impl Network {
                 .filter(|_| layers.iter().any(|layer| layer.activation == Activation::Relu6)),
         );
         graph.tensors.extend(tensors.into_iter().map(|(name, tensor)| StoredTensor::floats(name, tensor)));
-        graph.inputs.push(ValueInfo::batch_of(INPUT, &[input.channels, input.height, input.width]));
-        graph.outputs.push(ValueInfo::batch_of(OUTPUT, &[self.outputs()]));
+        let [rows, columns] = [input.height, input.width].map(|side| (!by_place).then_some(side));
+        graph.inputs.push(ValueInfo::batch_of(INPUT, &[Some(input.channels), rows, columns]));
+        let sides = [Some(self.output().channels), None, None];
+        graph.outputs.push(ValueInfo::batch_of(OUTPUT, &sides[..if by_place { 3 } else { 1 }]));
 
         // Group norm with a scale for each channel came with operator set 21; older runtimes read the rest.
         let (format, operators) =
@@ -98,6 +105,12 @@ impl Builder {
             }
             Operation::MaxPool { kernel, stride } => self.add("MaxPool", &[], window(kernel, stride)),
             Operation::AveragePool => self.add("GlobalAveragePool", &[], Vec::new()),
+            Operation::Upsample => {
+                let scales = format!("{}.scales", layer.name);
+                let doubled = Tensor { shape: vec![4], values: vec![1.0, 1.0, 2.0, 2.0] };
+                self.graph.tensors.push(StoredTensor::floats(scales.clone(), doubled));
+                self.add("Resize", &[String::new(), scales], Vec::new());
+            }
             Operation::Dropout { .. } => {}
         }
         if let Some(norm) = &layer.norm {

@@ -1,4 +1,4 @@
-//! The layers without weights: pooling and dropout.
+//! The layers without weights: pooling, upsampling and dropout.
 
 use fearless_simd::{Level, dispatch};
 use rand::{RngExt, SeedableRng};
@@ -48,6 +48,18 @@ impl Weightless {
                     image.chunks(channels).for_each(|pixel| add(self.level, means, pixel));
                     means.iter_mut().for_each(|mean| *mean /= (self.input.height * self.input.width) as f32);
                 }),
+            (Operation::Upsample, _) => {
+                let rows = output.par_chunks_mut(2 * self.output.row_len());
+                rows.zip(input.par_chunks(self.input.row_len())).with_min_len(16).for_each(
+                    |(rows, input)| {
+                        let (upper, lower) = rows.split_at_mut(self.output.row_len());
+                        for (column, pixel) in upper.chunks_mut(channels).enumerate() {
+                            pixel.copy_from_slice(&input[column / 2 * channels..][..channels]);
+                        }
+                        lower.copy_from_slice(upper);
+                    },
+                );
+            }
             (Operation::Dropout { share }, Some(seed)) => {
                 let mut random = Pcg64Mcg::seed_from_u64(seed);
                 self.factors.clear();
@@ -86,6 +98,13 @@ impl Weightless {
                         .map(|value| value / (self.input.height * self.input.width) as f32)
                         .collect();
                     sums.chunks_mut(shares.len()).for_each(|pixel| add(self.level, pixel, &shares));
+                }
+                Operation::Upsample => {
+                    let Shape { width, channels, .. } = self.input;
+                    dispatch!(self.level, _ => for (pixel, gradient) in gradient.chunks(channels).enumerate() {
+                        let source = pixel / (4 * width) * width + pixel % (2 * width) / 2;
+                        sums[source * channels..].iter_mut().zip(gradient).for_each(|(sum, value)| *sum += value);
+                    });
                 }
                 _ => sums
                     .iter_mut()

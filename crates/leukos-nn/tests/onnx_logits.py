@@ -1,4 +1,4 @@
-"""Prints ONNX Runtime's logits for a file of [image][row][column][channel] floats."""
+"""Prints ONNX Runtime's logits for a file of [image][row][column][channel] floats, in the same order."""
 
 import json
 import sys
@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import onnxruntime
 
-session = onnxruntime.InferenceSession(sys.argv[1])
-_, channels, rows, columns = session.get_inputs()[0].shape
-images = np.fromfile(sys.argv[2], np.float32).reshape(-1, rows, columns, channels).transpose(0, 3, 1, 2)
-print(json.dumps(session.run(["logits"], {"image": images})[0].tolist()))
+model, path, *shape = sys.argv[1:]
+images = np.fromfile(path, np.float32).reshape(-1, *map(int, shape)).transpose(0, 3, 1, 2)
+logits = onnxruntime.InferenceSession(model).run(["logits"], {"image": images})[0]
+print(json.dumps(np.moveaxis(logits, 1, -1).reshape(len(images), -1).tolist()))

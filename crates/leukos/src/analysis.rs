@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use crate::{Error, Progress, Record, Result, SampleBy, Summary, phase};
 
 mod captures;
-mod crops;
 mod labels;
+mod smears;
 
 /// The kind of image.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -40,9 +40,9 @@ pub enum Reference {
 pub struct Analysis {
     /// `None` takes colour images as smears and one-channel images as phase.
     pub kind: Option<Kind>,
-    /// Each picture shows one cell.
+    /// Each picture shows one cell, rather than a field.
     pub crops: bool,
-    /// A model that names stained cells.
+    /// The model for stained cells. `None` is the built-in one.
     pub model: Option<PathBuf>,
     /// What counts as normal in phase captures.
     pub reference: Reference,
@@ -93,7 +93,7 @@ pub fn analyze(
     let draft = if kind == Kind::Phase {
         captures::analyze(job, &mut record)?
     } else {
-        crops::analyze(job, &mut record)?
+        smears::analyze(job, &mut record)?
     };
 
     let mut seen = std::collections::HashSet::new();
@@ -122,10 +122,6 @@ impl Analysis {
             Kind::Smear if self.reference != Reference::Run || self.labels.is_some() => (
                 "is a stained picture, and --detector, --reference and --labels are for phase captures",
                 "leave them out",
-            ),
-            Kind::Smear if !self.crops => (
-                "is a colour picture, and this release does not search whole fields for white cells",
-                "add --crops if each picture shows one cell, or --kind phase if it holds phase",
             ),
             _ => return Ok(()),
         };

@@ -27,7 +27,7 @@ pub enum Error {
 }
 
 /// The result of a stage.
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
     pub(crate) fn request(problem: impl ToString, advice: impl ToString) -> Self {

@@ -7,8 +7,20 @@ use leukos_io::{extension, protect_inputs, write_file};
 use crate::smear::Classifier;
 use crate::{Error, Result};
 
-/// Writes a model in the format of `output`'s extension, which must be `.onnx`.
-pub fn export(model: &Path, output: &Path) -> Result<()> {
+/// One of a model's networks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Part {
+    /// Names cells.
+    #[default]
+    Classifier,
+    /// Finds them in a picture.
+    Finder,
+    /// Outlines them.
+    Outliner,
+}
+
+/// Writes one of a model's networks in the format of `output`'s extension, which must be `.onnx`.
+pub fn export(model: &Path, part: Part, output: &Path) -> Result<()> {
     if model.is_dir() {
         return Err(Error::unsuitable(
             model,
@@ -24,5 +36,10 @@ pub fn export(model: &Path, output: &Path) -> Result<()> {
         ));
     }
     protect_inputs(&[model.into()], &[output])?;
-    Ok(write_file(output, &Classifier::open(model)?.to_onnx())?)
+    let classifier = Classifier::open(Some(model))?;
+    let onnx = match (part, classifier.segmenter().networks()) {
+        (Part::Classifier, _) => classifier.to_onnx(),
+        (Part::Finder, [network, _]) | (Part::Outliner, [_, network]) => network.to_onnx([]),
+    };
+    Ok(write_file(output, &onnx)?)
 }

@@ -36,7 +36,7 @@ pub use analysis::{Analysis, Kind, Reference, analyze};
 pub use batch::{Progress, Skipped};
 pub use demo::demo;
 pub use error::{Error, Result};
-pub use export::export;
+pub use export::{Part, export};
 pub use interval::Share;
 pub use leukos_io as io;
 pub use leukos_nn as nn;

@@ -16,10 +16,20 @@ pub struct Mask {
 /// Horizontal runs of pixels, as ranges of positions in a mask.
 pub(crate) type Piece = Vec<Range<usize>>;
 
+pub(crate) fn area(piece: &Piece) -> usize {
+    piece.iter().map(ExactSizeIterator::len).sum()
+}
+
 impl Mask {
     /// A mask with nothing set.
     pub fn empty(width: usize, height: usize) -> Self {
         Self { width, height, pixels: vec![false; width * height] }
+    }
+
+    pub(crate) fn of_pieces(width: usize, height: usize, pieces: &[Piece]) -> Self {
+        let mut mask = Self::empty(width, height);
+        pieces.iter().flatten().for_each(|run| mask.pixels[run.clone()].fill(true));
+        mask
     }
 
     /// The number of set pixels.
@@ -39,6 +49,17 @@ impl Mask {
             .points()
             .fold((0, 0, 0), |(count, sum_x, sum_y), [x, y]| (count + 1_usize, sum_x + x, sum_y + y));
         [x, y].map(|sum| sum as f64 / count as f64)
+    }
+
+    /// That of the ellipse with the same second moments: 0 for a disc, and near 1 for a line.
+    pub fn eccentricity(&self) -> f64 {
+        let centroid = self.centroid();
+        let [xx, xy, yy] = self.points().fold([0.0; 3], |[xx, xy, yy], point| {
+            let [x, y] = [0, 1].map(|axis| point[axis] as f64 - centroid[axis]);
+            [xx + x * x, xy + x * y, yy + y * y]
+        });
+        let spread = (xx - yy).hypot(2.0 * xy);
+        (2.0 * spread / (xx + yy + spread).max(f64::MIN_POSITIVE)).sqrt()
     }
 
     /// The pixels whose centres lie in or on the convex hull of the set pixels' centres.
@@ -216,6 +237,16 @@ mod tests {
             found.sort_unstable();
             assert_eq!(found.into_iter().map(|(_, label)| label).collect::<Vec<_>>(), labels);
         }
+    }
+
+    #[test]
+    fn a_slanted_ellipse_has_the_eccentricity_of_its_axes() {
+        let inside = |pixel: usize| {
+            let [x, y] = [(pixel % 141) as f64 - 70.0, (pixel / 141) as f64 - 60.0];
+            ((0.8 * x + 0.6 * y) / 50.0).hypot((0.8 * y - 0.6 * x) / 30.0) < 1.0
+        };
+        let mask = Mask { width: 141, height: 120, pixels: (0..141 * 120).map(inside).collect() };
+        assert!((mask.eccentricity() - 0.8).abs() < 0.003);
     }
 
     #[test]

@@ -6,8 +6,8 @@ use crate::plot::Svg;
 use crate::{Error, Kind, Result, Run, Summary};
 
 mod captures;
-mod crops;
 mod gallery;
+mod smears;
 
 use gallery::Gallery;
 
@@ -48,14 +48,14 @@ struct Table {
     rows: Vec<Vec<String>>,
     /// Percentages to draw beside the rows, with their intervals.
     bars: Vec<Option<crate::Share>>,
+    note: String,
 }
 
 pub fn render(run: &Run, summary: &Summary) -> Result<String> {
     let record = &summary.record;
-    let (tiles, mut sections) = if record.kind == Kind::Phase {
-        captures::describe(run, summary)?
-    } else {
-        crops::describe(run, summary)?
+    let (tiles, mut sections) = match &record.model {
+        Some(model) => smears::describe(run, summary, model)?,
+        None => captures::describe(run, summary)?,
     };
     let mut notices = vec![record.screening.note.clone()];
     if !record.skipped.is_empty() {
@@ -110,7 +110,7 @@ impl Table {
             caption: caption.into(),
             header: header.iter().map(|&name| name.into()).collect(),
             rows,
-            bars: Vec::new(),
+            ..Self::default()
         }
     }
 }

@@ -1,24 +1,36 @@
-//! Stained cells: the nucleus with its convex hull, and networks that name the cell.
+//! Stained cells: finding and outlining them, naming them, and training the networks that do so.
 
 mod architecture;
 mod classes;
 mod classifier;
 mod dataset;
+mod density;
 mod evaluation;
 mod input;
+mod model;
 mod nucleus;
 mod otsu;
+mod raster;
+mod scene;
+mod screen;
 mod segmentation;
+mod segmenter;
+mod specimen;
+mod table;
 mod training;
 
 pub use architecture::Architecture;
+pub(crate) use classes::{ERYTHROBLAST, PLATELET, in_order, known_class};
 pub use classes::{UNIDENTIFIED, class_name};
-pub(crate) use classes::{in_order, known_class};
-pub use classifier::{Classifier, Prediction, classify_files};
+pub use classifier::{Cell, Classifier};
 pub use dataset::Dataset;
 pub use evaluation::{ClassResult, Evaluation, evaluate, write_evaluations};
-pub(crate) use input::{Input, resized};
+pub use model::BUILT_IN;
 pub use nucleus::Nucleus;
-pub use segmentation::{Extras, segment_files};
+pub use screen::{Doubt, Prediction};
+pub use segmentation::{Extras, Method, segment_files};
 pub(crate) use segmentation::{overlay, png};
-pub use training::{Training, train};
+pub use segmenter::{Framing, Outline, Segmenter};
+pub use table::classify_files;
+pub(crate) use table::columns;
+pub use training::{SegmenterChoice, Training, train};

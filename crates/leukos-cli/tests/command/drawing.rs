@@ -68,3 +68,34 @@ pub fn stained_cell(lobed: bool, seed: usize) -> (RgbImage, Vec<bool>) {
     });
     (photo, (0..90 * 70).map(|index| is_nucleus(index % 90, index / 90)).collect())
 }
+
+/// A 600×440 film of red cells, with white cells 64 pixels wide at the given places.
+pub fn stained_field(cells: &[[f32; 2]]) -> RgbImage {
+    let colour = |x: u32, y: u32| {
+        let away = |[left, top]: [f32; 2]| (x as f32 - left).hypot(y as f32 - top);
+        let lobes = [[-14.0, -9.0], [14.0, -9.0], [0.0, 14.0], [-9.0, 4.0], [9.0, 4.0]]
+            .into_iter()
+            .zip([10.0, 10.0, 10.0, 5.0, 5.0]);
+        let in_nucleus = |[left, top]: [f32; 2]| {
+            lobes.clone().any(|([right, down], radius)| away([left + right, top + down]) < radius)
+        };
+        let (column, row) = (x / 50, y / 50);
+        let red = [(column, 31), (row, 977)].map(|(place, seed)| {
+            50.0 * place as f32 + 20.0 + 10.0 * noise((seed + 12 * row + column) as usize)
+        });
+        let is_clear = |cell: &[f32; 2]| (cell[0] - red[0]).hypot(cell[1] - red[1]) > 50.0;
+        match () {
+            () if cells.iter().any(|&cell| in_nucleus(cell)) => [100, 40, 140],
+            () if cells.iter().any(|&cell| away(cell) < 32.0) => [212, 182, 210],
+            () if away(red) < 19.0 && cells.iter().all(is_clear) => {
+                if away(red) < 7.0 {
+                    [225, 195, 190]
+                } else {
+                    [212, 160, 160]
+                }
+            }
+            () => [235, 228, 222],
+        }
+    };
+    image::imageops::blur(&RgbImage::from_fn(600, 440, |x, y| Rgb(colour(x, y))), 0.8)
+}

@@ -1,7 +1,9 @@
 //! The `leukos` command, as a user runs it.
 
+mod built_in;
 mod drawing;
 mod faults;
+mod fields;
 mod phase;
 mod pretrained;
 mod real_data;

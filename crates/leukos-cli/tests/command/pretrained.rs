@@ -5,16 +5,16 @@ use std::net::TcpListener;
 use std::process::Command;
 use std::sync::mpsc::{Receiver, channel};
 
-use leukos::nn::{Network, Stored, read_tensors};
+use leukos::nn::{Network, Precision, Stored, read_tensors};
 use leukos::smear::Architecture;
 
-use crate::workspace::{Workspace, exits};
+use crate::workspace::{Workspace, exits, rows};
 
 const TRAIN: &str = "train cells --arch mnasnet --epochs 1 --validation 0 --learning-rate 1e-9 --freeze-norm";
 
 fn weights() -> Vec<u8> {
     let network = Network::new(Architecture::Mnasnet.description(1000), 77).unwrap();
-    Stored { network, companions: Default::default(), metadata: serde_json::json!({}) }.to_bytes().unwrap()
+    Stored::new(network, serde_json::json!({})).to_bytes(Precision::Single).unwrap()
 }
 
 /// Redirects to storage, as the hub does, which answers with `status` and `body` and claims `len` bytes.
@@ -96,6 +96,31 @@ fn weights_are_downloaded_once_and_really_used() {
             && message.contains("conv1.weight"),
         "{message}"
     );
+}
+
+#[test]
+fn the_default_recipe_gives_a_small_model_that_screens() {
+    let space = Workspace::new();
+    space.dataset("cells", 6, 0);
+    space.dataset("new", 3, 300);
+    let weights = Stored::new(
+        Network::new(Architecture::Resnet18.description(1000), 77).unwrap(),
+        serde_json::json!({}),
+    );
+    space.write("weights", weights.to_bytes(Precision::Single).unwrap());
+    assert!(
+        space
+            .exits(0, "train cells --weights weights --epochs 2 -o model")
+            .1
+            .contains("Training cell-resnet")
+    );
+    assert!(space.bytes("model").len() < 9_000_000);
+    let cells = rows(&space.run("classify new --model model"));
+    assert_eq!(
+        Vec::from_iter(cells.iter().map(|cell| cell.text("likeliest"))),
+        [["lymphocyte"; 3], ["neutrophil"; 3]].concat()
+    );
+    assert!(cells.iter().all(|cell| cell.flag("outlier") == (cell.number("outlier_score") > 1.0)));
 }
 
 #[test]

@@ -25,11 +25,9 @@ pub fn workspace() -> Option<Workspace> {
 #[test]
 fn analyze_needs_no_options() {
     let Some(space) = workspace() else { return };
-    for (input, cells, frames, screened) in [
-        (RED_CELLS, 12, 8, false),
-        (HL60, 140, 140, true),
-        ("smear/cellavision/crops --crops", 50, 50, false),
-    ] {
+    for (input, cells, frames, screened) in
+        [(RED_CELLS, 12, 8, false), (HL60, 140, 140, true), ("smear/cellavision/crops --crops", 50, 50, true)]
+    {
         space.run(&format!("analyze $DATA/{input} -o run"));
         let summary = space.json("run/summary.json");
         assert_eq!([&summary["cells"], &summary["frames"], &summary["stuck"]], [cells, frames, 0], "{input}");
@@ -83,30 +81,33 @@ fn other_programs_files_read_as_tifffile_and_h5py_read_them() {
     }
 }
 
+/// Of the nucleus, over a set's masks.
+pub fn mean_dice(space: &Workspace, set: &str, images: &str, options: &str) -> f64 {
+    space.run(&format!("segment $DATA/smear/{set}/{images} {options} -o {set}"));
+    let dice = |truth: &PathBuf| {
+        let [a, b] = [truth, &space.path(set).join(truth.file_name().unwrap())]
+            .map(|path| image::open(path).unwrap().into_luma8());
+        let (both, each) = a.iter().zip(b.iter()).fold((0, 0), |(both, each), (&a, &b)| {
+            (both + u32::from(a & b == 255), each + u32::from(a == 255) + u32::from(b == 255))
+        });
+        2.0 * f64::from(both) / f64::from(each)
+    };
+    let scores: Vec<f64> = find_files(&[folder().join("smear").join(set).join("masks")], PHOTO_EXTENSIONS)
+        .unwrap()
+        .iter()
+        .map(dice)
+        .collect();
+    scores.iter().sum::<f64>() / scores.len() as f64
+}
+
 #[test]
 fn the_papers_nucleus_reaches_its_dice() {
     let Some(space) = workspace() else { return };
     for (set, images, count, least) in
         [("jtsc", "crops", 300, 0.94), ("cellavision", "crops", 50, 0.94), ("bccd", "fields", 364, 0.92)]
     {
-        space.run(&format!("segment $DATA/smear/{set}/{images} --method paper -o {set}"));
-        let dice = |truth: &PathBuf| {
-            let [a, b] = [truth, &space.path(set).join(truth.file_name().unwrap())]
-                .map(|path| image::open(path).unwrap().into_luma8());
-            let (both, each) = a.iter().zip(b.iter()).fold((0, 0), |(both, each), (&a, &b)| {
-                (both + u32::from(a & b == 255), each + u32::from(a == 255) + u32::from(b == 255))
-            });
-            2.0 * f64::from(both) / f64::from(each)
-        };
-        let scores: Vec<f64> =
-            find_files(&[folder().join("smear").join(set).join("masks")], PHOTO_EXTENSIONS)
-                .unwrap()
-                .iter()
-                .map(dice)
-                .collect();
-        let mean = scores.iter().sum::<f64>() / scores.len() as f64;
-        println!("{set}: mean Dice {mean:.4}");
-        assert!(scores.len() == count && mean >= least, "{set}: {mean}");
+        let mean = mean_dice(&space, set, images, "--method paper");
+        assert!(space.listing(set).len() == count && mean >= least, "{set}: {mean}");
     }
 }
 

@@ -73,8 +73,9 @@ fn a_trained_model_names_new_cells_through_every_command() {
     space.dataset("train", 32, 0);
     space.dataset("new", 5, 300);
     stained_cell(true, 7).0.save(space.path("new/platelets/1.png")).unwrap();
-    let messages =
-        space.exits(0, "train train -o m.safetensors --epochs 12 --group ^film[0-9] --monitor new").1;
+    let messages = space
+        .exits(0, "train train --arch roc-cnn -o m.safetensors --epochs 12 --group ^film[0-9] --monitor new")
+        .1;
     assert!(
         messages.contains("2216626 parameters")
             && messages.contains("48 pictures of 2 classes, with 16 for validation"),
@@ -110,7 +111,7 @@ fn a_trained_model_names_new_cells_through_every_command() {
         space
             .exits(0, "train new --from m.safetensors -o more.safetensors --epochs 1")
             .1
-            .contains("last layer starts afresh")
+            .contains("New to the model: platelet")
     );
     assert!(space.run("classify blank.png --model more.safetensors").contains("p_platelet"));
 }

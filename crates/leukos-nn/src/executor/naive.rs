@@ -60,6 +60,10 @@ pub fn operation(layer: &Layer, weights: &Weights, input: &Images) -> Images {
         }
         Operation::Dense | Operation::AveragePool => (shape.height, shape.width, 1, 0),
         Operation::Dropout { .. } => return input.clone(),
+        Operation::Upsample => {
+            let doubled = Shape { height: 2 * shape.height, width: 2 * shape.width, ..shape };
+            return Images::from_fn(input.0.len(), doubled, |n, y, x, c| input.0[n][y / 2][x / 2][c]);
+        }
     };
     let [height, width] = [(shape.height, rows), (shape.width, columns)]
         .map(|(side, window)| (side + 2 * padding - window) / stride + 1);
@@ -133,7 +137,7 @@ pub fn logits(description: &Description, weights: &Weights, input: &Images, trai
         );
         connections.push(output);
     }
-    connections.pop().unwrap().0.into_iter().map(|image| image[0][0].clone()).collect()
+    connections.pop().unwrap().0.into_iter().map(|image| image.concat().concat()).collect()
 }
 
 pub fn loss(description: &Description, weights: &Weights, input: &Images, labels: &[usize]) -> f64 {

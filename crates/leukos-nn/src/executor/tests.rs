@@ -7,7 +7,10 @@ use rand_pcg::Pcg64Mcg;
 
 use super::naive::{Images, Weights};
 use super::*;
-use crate::{Activation, Description, Layer, Norm, NormKind, Operation, Optimizer, Rule, Shape, Stored};
+use crate::{
+    Activation, Description, Layer, Norm, NormKind, Operation, Optimizer, Pool, Precision, Rule, Shape,
+    Stored,
+};
 
 /// Every algorithm and tail, on odd, even and non-square sizes, with several blocks and shards.
 fn cases() -> Vec<(Description, usize)> {
@@ -66,8 +69,16 @@ fn cases() -> Vec<(Description, usize)> {
         Layer::new("f", Operation::AveragePool, 0),
         head(),
     ];
+    let by_place = [
+        conv("a", 18, 3).relu(),
+        strided("b", 18, 3).normalised("b.norm").relu(),
+        Layer::new("c", Operation::Upsample, 0),
+        Layer { residual: Some(1), ..conv("d", 18, 3).relu() },
+        conv("head", 3, 1),
+    ];
     vec![
         (Description::sequence(input(9, 11, 2), groups), 3),
+        (Description::sequence(input(6, 10, 3), by_place), 3),
         (Description::sequence(input(19, 22, 3), mobile), 4),
         (Description::sequence(input(23, 18, 5), paper_like), 5),
         (Description::sequence(input(21, 26, 3), strides), 3),
@@ -125,6 +136,63 @@ fn logits_equal_the_naive_network() {
             }
         }
     }
+}
+
+#[test]
+fn an_embedding_is_what_the_network_gives_without_its_last_layer() {
+    for (description, batch) in cases() {
+        let (network, weights, images, _) = example(&description, batch);
+        let mut body = description.clone();
+        body.layers.pop();
+        let mut executor = Executor::new(network);
+        let (logits, embeddings): (Vec<_>, Vec<_>) =
+            executor.embed(batch, images.fill()).into_iter().map(<(_, _)>::from).unzip();
+        assert_eq!(logits, executor.predict(batch, images.fill()));
+        let (found, expected) =
+            (embeddings.concat(), naive::logits(&body, &weights, &images, false).concat());
+        assert_eq!([found.len(), batch * executor.network().embedding_len()], [expected.len(); 2]);
+        assert!(
+            found.iter().zip(expected).all(|(found, expected)| (f64::from(*found) - expected).abs() < 1e-4)
+        );
+    }
+}
+
+#[test]
+fn other_outputs_keep_the_logits_that_they_name() {
+    for (description, batch) in cases() {
+        let (network, _, images, _) = example(&description, batch);
+        let (channels, other) =
+            (network.output().channels, network.with_outputs(&[Some(1), None, Some(0)], 4).unwrap());
+        let [before, after] =
+            [network, other].map(|network| Executor::new(network).predict(batch, images.fill()).concat());
+        assert_eq!(3 * before.len(), channels * after.len());
+        assert!(
+            before
+                .chunks(channels)
+                .zip(after.chunks(3))
+                .all(|(before, after)| [before[1], before[0]] == [after[0], after[2]])
+        );
+    }
+}
+
+#[test]
+fn a_pool_runs_images_of_any_size_from_many_threads() {
+    let (description, _) = cases().remove(1);
+    let (network, weights, ..) = example(&description, 1);
+    let pool = Pool::new(network);
+    (0..200).into_par_iter().for_each(|turn| {
+        let shape = Shape { height: 2 + 2 * (turn % 9), width: 2 + 2 * (turn % 11), channels: 3 };
+        let image = Images::from_fn(1, shape, |_, y, x, c| ((turn + 3 * y + 5 * x + c) % 7) as f64 / 7.0);
+        let mut values = vec![0.0; shape.len()];
+        image.fill()(0, &mut values);
+        let found = pool.logits(shape.height, shape.width, &values).unwrap();
+        let expected = naive::logits(&description, &weights, &image, false).concat();
+        assert_eq!(found.len(), expected.len());
+        assert!(
+            found.iter().zip(expected).all(|(found, expected)| (f64::from(*found) - expected).abs() < 1e-4)
+        );
+    });
+    assert!(pool.logits(3, 3, &[0.0; 27]).is_err(), "an odd size does not fit its upsampled half");
 }
 
 #[test]
@@ -306,12 +374,22 @@ fn a_stored_network_comes_back_whole_or_not_at_all() {
     let (description, batch) = cases().remove(0);
     let (network, ..) = example(&description, batch);
     let companions = BTreeMap::from([("best".to_string(), Network::new(description, 9).unwrap())]);
-    let stored = Stored { network, companions, metadata: Notes::from([("note".into(), "kept".into())]) };
-    let bytes = stored.to_bytes().unwrap();
+    let attachments = BTreeMap::from([("file".to_string(), vec![1, 2, 3])]);
+    let stored =
+        Stored { network, companions, attachments, metadata: Notes::from([("note".into(), "kept".into())]) };
+    let halved = Stored::<Notes>::from_bytes(&stored.to_bytes(Precision::Half).unwrap()).unwrap();
+    for (rounded, exact) in halved.network.tensors().into_values().zip(stored.network.tensors().into_values())
+    {
+        assert_eq!(rounded == exact, exact.shape.len() == 1);
+        assert!(
+            rounded.values.iter().zip(exact.values).all(|(a, b)| (a - b).abs() <= b.abs() / 2048.0 + 1e-7)
+        );
+    }
+    let bytes = stored.to_bytes(Precision::Single).unwrap();
     let read = Stored::<Notes>::from_bytes(&bytes).unwrap();
     assert_eq!(read.network.tensors(), stored.network.tensors());
     assert_eq!(read.companions["best"].tensors(), stored.companions["best"].tensors());
-    assert_eq!(read.metadata, stored.metadata);
+    assert_eq!((read.metadata, read.attachments), (stored.metadata, stored.attachments));
 
     assert!(matches!(Stored::<Notes>::from_bytes(&bytes[..bytes.len() - 1]), Err(crate::Error::Damaged(_))));
     let key = br#"format_version\":"#;
@@ -336,7 +414,14 @@ fn onnx_runtime_gives_the_same_logits() {
         std::fs::write(&input, bytemuck::cast_slice(&values)).unwrap();
         std::fs::write(&model, network.to_onnx([])).unwrap();
         let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/onnx_logits.py");
-        let output = std::process::Command::new(&python).arg(script).args([&model, &input]).output().unwrap();
+        let Shape { height, width, channels } = description.input;
+        let shape = [height, width, channels].map(|length| length.to_string());
+        let output = std::process::Command::new(&python)
+            .arg(script)
+            .args([&model, &input])
+            .args(shape)
+            .output()
+            .unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         let found: Vec<Vec<f64>> = serde_json::from_slice(&output.stdout).unwrap();
         let expected = naive::logits(&description, &weights, &images, false);
@@ -357,7 +442,6 @@ fn impossible_descriptions_are_refused() {
     let head = || Layer::dense("head", 2);
     for layers in [
         vec![],
-        vec![Layer::convolution("a", 4, 3)],
         vec![Layer::convolution("a", 4, 2), head()],
         vec![Layer::convolution("a", 4, 3).pooled(), Layer::convolution("b", 4, 3).pooled(), head()],
         vec![Layer::dense("a", usize::MAX), head()],

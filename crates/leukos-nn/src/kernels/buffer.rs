@@ -7,7 +7,7 @@ use memmap2::MmapMut;
 const LINE_BYTES: usize = 64;
 const HUGE_PAGE_BYTES: usize = 2 << 20;
 /// From this size on, fewer misses in the page table are worth rounding up to a huge page.
-const LARGE_BYTES: usize = 192 << 10;
+const LARGE_BYTES: usize = 1 << 20;
 
 enum Memory {
     Heap(Vec<f32>),

@@ -141,9 +141,9 @@ pub struct ValueInfo {
 }
 
 impl ValueInfo {
-    /// Floats, with a first axis of any length.
-    pub fn batch_of(name: &str, sides: &[usize]) -> Self {
-        let fixed = signed(sides).into_iter().map(|side| Dimension { length: Some(side), name: None });
+    /// Floats, with a first axis of any length, like each side that is `None`.
+    pub fn batch_of(name: &str, sides: &[Option<usize>]) -> Self {
+        let fixed = sides.iter().map(|side| Dimension { length: side.map(|side| side as i64), name: None });
         let dimensions =
             [Dimension { length: None, name: Some("batch".into()) }].into_iter().chain(fixed).collect();
         Self {

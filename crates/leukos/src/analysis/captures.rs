@@ -76,14 +76,7 @@ pub fn analyze(job: Job, record: &mut Record) -> Result<Draft> {
         Ok((detector, reference, note)) => {
             job.progress.begin("Screening", 0);
             draft.screen(&detector)?;
-            Screening {
-                reference: Some(reference.into()),
-                note,
-                reference_cells: Some(detector.fitting().rows),
-                shape: Some(detector.map().lattice().into()),
-                threshold: Some(detector.threshold()),
-                columns: detector.columns().into(),
-            }
+            Screening::by(&detector, reference, &note)
         }
         Err(why) => Screening {
             note: format!(

@@ -85,7 +85,7 @@ fn address(image: Vec<u8>, layers: Option<Vec<u8>>, draw_layers: bool) -> Result
             )
         }
         Some(layers) if draw_layers => {
-            let drawn = overlay(decode(&image)?.into_rgb8(), &decode(&layers)?.into_luma8());
+            let drawn = overlay(decode(&image)?.into_rgb8(), &decode(&layers)?.into_luma8(), &[]);
             ("png", png(&drawn, drawn.dimensions())?)
         }
         Some(_) => ("jpeg", image),

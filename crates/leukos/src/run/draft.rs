@@ -26,6 +26,7 @@ pub struct Draft {
     file: PendingFile,
     _folder: NewFolder,
     insert: String,
+    columns: usize,
     /// The number of cells, and so the next id.
     pub cells: usize,
 }
@@ -43,8 +44,9 @@ fn to_sql(value: Value) -> Sql {
 fn declared_type(column: &str) -> &'static str {
     match column {
         "id" => "INTEGER PRIMARY KEY",
-        "frame" | "node" | "nucleus_pieces" | "nucleus_area_px" | "hull_area_px" | "roc_area_px" => "INTEGER",
-        "sample" | "source" | "label" | "reason" | "class" => "TEXT",
+        "frame" | "node" | "nucleus_pieces" | "cell_area_px" | "nucleus_area_px" | "hull_area_px"
+        | "roc_area_px" => "INTEGER",
+        "sample" | "source" | "label" | "reason" | "class" | "likeliest" => "TEXT",
         "expert_gate" | "at_edge" | "stuck" | "outlier" => "BOOLEAN",
         _ => "REAL",
     }
@@ -95,12 +97,12 @@ impl Draft {
              CREATE TABLE thumbnails (id INTEGER PRIMARY KEY REFERENCES cells, image BLOB NOT NULL, layers BLOB);",
             declarations.join(", "),
         )))?;
-        let values = [vec!["?"; columns.len()], vec!["NULL"; screening::COLUMNS.len()]].concat();
         Ok(Self {
             run,
             file,
             _folder: new_folder,
-            insert: format!("INSERT INTO cells VALUES ({})", values.join(", ")),
+            insert: format!("INSERT INTO cells VALUES ({})", vec!["?"; names.len()].join(", ")),
+            columns: names.len(),
             cells: 0,
         })
     }
@@ -116,9 +118,12 @@ impl Draft {
             .map(drop)
     }
 
-    /// Adds the cell whose id is `self.cells`.
+    /// Adds the cell whose id is `self.cells`. Its screening values may be left for [`Draft::screen`].
     pub fn add(&mut self, values: impl Iterator<Item = Value>, thumbnail: &Thumbnail) -> Result<()> {
-        self.execute(&self.insert, params_from_iter(values.map(to_sql)))?;
+        self.execute(
+            &self.insert,
+            params_from_iter(values.map(to_sql).chain(std::iter::repeat(Sql::Null)).take(self.columns)),
+        )?;
         self.execute(
             "INSERT INTO thumbnails VALUES (?, ?, ?)",
             params![self.cells as i64, thumbnail.image, thumbnail.layers],
@@ -148,6 +153,11 @@ impl Draft {
                 self.execute(&update, params_from_iter(values.into_iter().chain([id.into()]).map(to_sql)))?;
             }
         }
+        self.keep_detector(detector)
+    }
+
+    /// Stores the detector that the screening columns come from.
+    pub fn keep_detector(&self, detector: &Detector) -> Result<()> {
         self.execute(
             "INSERT INTO settings VALUES ('detector', ?)",
             [detector.to_bytes().map_err(Error::internal)?],

@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 
+use leukos_som::Detector;
 use serde::{Deserialize, Serialize};
 
 use super::{FORMAT_VERSION, Run};
 use crate::phase::Optics;
-use crate::smear::UNIDENTIFIED;
+use crate::smear::{ERYTHROBLAST, PLATELET, UNIDENTIFIED};
 use crate::{Error, Kind, Result, Share, Skipped};
 
 /// How a run was made: everything but its cells.
@@ -24,7 +25,7 @@ pub struct Record {
     pub frames: usize,
     /// The phase captures.
     pub sources: Vec<Source>,
-    /// Pictures with no nucleus, and so no cell.
+    /// Pictures with no white cell.
     pub empty: Vec<String>,
     /// Files that could not be analysed.
     pub skipped: Vec<Skipped>,
@@ -55,7 +56,7 @@ pub struct Source {
 /// How a run's cells were screened.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Screening {
-    /// What the map was fitted on: `run`, `reference` or `detector`. `None` without screening.
+    /// What the map was fitted on: `run`, `reference`, `detector` or `model`. `None` without screening.
     pub reference: Option<String>,
     /// What that means for the reader, or why there was no screening.
     pub note: String,
@@ -69,10 +70,23 @@ pub struct Screening {
     pub columns: Vec<String>,
 }
 
+impl Screening {
+    pub(crate) fn by(detector: &Detector, reference: &str, note: &str) -> Self {
+        Self {
+            reference: Some(reference.into()),
+            note: note.into(),
+            reference_cells: Some(detector.fitting().rows),
+            shape: Some(detector.map().lattice().into()),
+            threshold: Some(detector.threshold()),
+            columns: detector.columns().into(),
+        }
+    }
+}
+
 /// The model that named a run's cells.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Model {
-    /// The file, as given.
+    /// The file, as given, or `built-in`.
     pub path: String,
     /// The kind of network.
     pub architecture: String,
@@ -119,8 +133,12 @@ pub struct SampleSummary {
     /// Its cells.
     #[serde(flatten)]
     pub counts: Counts,
-    /// Empty without a model.
+    /// Of its whole cells. Empty for phase captures.
     pub differential: Vec<ClassCount>,
+    /// The differential's denominator: whole cells, without platelets and erythroblasts. `None` for phase captures.
+    pub white_cells: Option<usize>,
+    /// `None` without white cells, or if the model does not know erythroblasts.
+    pub erythroblasts_per_100_white_cells: Option<f64>,
 }
 
 /// A run in figures.
@@ -150,7 +168,7 @@ impl Run {
         let mut by_class = HashMap::new();
         if record.model.is_some() {
             let rows = self.rows::<(String, String, u32)>(
-                "SELECT sample, class, count(*) FROM cells GROUP BY 1, 2",
+                "SELECT sample, class, count(*) FROM cells WHERE NOT at_edge GROUP BY 1, 2",
                 [],
             )?;
             by_class.extend(rows.into_iter().map(|(sample, class, count)| ((sample, class), count as usize)));
@@ -162,11 +180,7 @@ impl Run {
                 .flat_map(|model| model.classes.iter().cloned().chain([UNIDENTIFIED.into()]));
             let counted = classes
                 .map(|class| (by_class.get(&(name.clone(), class.clone())).copied().unwrap_or(0), class));
-            SampleSummary {
-                name: name.clone(),
-                counts: by_sample.remove(name).unwrap_or(nothing),
-                differential: differential(counted.collect()),
-            }
+            SampleSummary::new(name.clone(), by_sample.remove(name).unwrap_or(nothing), counted.collect())
         };
         let samples = record.sample_names.iter().map(sample).collect();
         let counts = self.counts_by("''", &record)?.into_values().next().unwrap_or(nothing);
@@ -175,8 +189,11 @@ impl Run {
 
     /// Counts for each value of an SQL expression.
     pub(crate) fn counts_by(&self, key: &str, record: &Record) -> Result<HashMap<String, Counts>> {
-        let [edge, stuck, gate] =
-            if record.kind == Kind::Phase { ["at_edge", "stuck", "expert_gate"] } else { ["0"; 3] };
+        let [edge, stuck, gate] = if record.kind == Kind::Phase {
+            ["at_edge", "stuck", "expert_gate"]
+        } else {
+            ["at_edge", "0", "0"]
+        };
         let whole = format!("NOT ({edge} OR {stuck})");
         let conditions = [
             whole.clone(),
@@ -215,18 +232,26 @@ impl Record {
     }
 }
 
-/// The denominator is all white cells, the unidentified ones included.
-fn differential(counts: Vec<(usize, String)>) -> Vec<ClassCount> {
-    let is_white = |class: &str| !matches!(class, "platelet" | "erythroblast");
-    let total = counts.iter().filter(|(_, class)| is_white(class)).map(|(count, _)| count).sum();
-    counts
-        .into_iter()
-        .map(|(count, class)| ClassCount {
-            share: Share::of(count, total).filter(|_| is_white(&class)),
+impl SampleSummary {
+    /// Unidentified cells count as white cells.
+    fn new(name: String, counts: Counts, classes: Vec<(usize, String)>) -> Self {
+        let is_white = |class: &str| class != PLATELET && class != ERYTHROBLAST;
+        let white = classes.iter().filter(|(_, class)| is_white(class)).map(|(count, _)| count).sum();
+        let erythroblasts = classes.iter().find(|(_, class)| class == ERYTHROBLAST && white > 0);
+        let line = |(count, class): (usize, String)| ClassCount {
+            share: Share::of(count, white).filter(|_| is_white(&class)),
             class,
             count,
-        })
-        .collect()
+        };
+        Self {
+            name,
+            counts,
+            white_cells: (!classes.is_empty()).then_some(white),
+            erythroblasts_per_100_white_cells: erythroblasts
+                .map(|(count, _)| 100.0 * *count as f64 / white as f64),
+            differential: classes.into_iter().map(line).collect(),
+        }
+    }
 }
 
 #[cfg(test)]
@@ -234,15 +259,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn unidentified_cells_are_in_the_denominator_and_platelets_are_not() {
-        let lines = differential(
-            [(6, "neutrophil"), (50, "platelet"), (2, UNIDENTIFIED)]
-                .map(|(count, class)| (count, class.into()))
-                .into(),
+    fn unidentified_cells_are_in_the_denominator_and_platelets_and_erythroblasts_are_not() {
+        let classes = [(6, "neutrophil"), (50, PLATELET), (3, ERYTHROBLAST), (2, UNIDENTIFIED)];
+        let sample = SampleSummary::new(
+            String::new(),
+            Counts::default(),
+            classes.map(|(count, class)| (count, class.into())).into(),
         );
-        assert_eq!(
-            lines.iter().map(|line| line.share.map(|share| share.percent)).collect::<Vec<_>>(),
-            [Some(75.0), None, Some(25.0)]
-        );
+        let percents = sample.differential.iter().map(|line| line.share.map(|share| share.percent));
+        assert_eq!(Vec::from_iter(percents), [Some(75.0), None, None, Some(25.0)]);
+        assert_eq!((sample.white_cells, sample.erythroblasts_per_100_white_cells), (Some(8), Some(37.5)));
     }
 }

@@ -4,12 +4,15 @@ use image::codecs::jpeg::JpegEncoder;
 use image::{GrayImage, RgbImage, imageops};
 use leukos_io::Frame;
 
-use crate::smear::{Nucleus, png, resized};
+use crate::smear::{Nucleus, Outline, png};
 use crate::{Error, Result};
 
 const LONGEST_SIDE: u32 = 128;
 /// Grey level 0 and one step of it. All patches share the scale, so they can be compared by eye.
 pub const PHASE_RAD: [f32; 2] = [-1.0, 0.025];
+/// A photo's side, in pixels and in diameters of its cell.
+const PHOTO_SIDE: usize = 128;
+const PHOTO_WIDTH: f32 = 1.7;
 const JPEG_QUALITY: u8 = 88;
 
 pub struct Thumbnail {
@@ -31,23 +34,13 @@ impl Thumbnail {
         Ok(Self { image: png(&image, image.dimensions())?, layers: None })
     }
 
-    pub fn of_photo(photo: &RgbImage, nucleus: &Nucleus) -> Result<Self> {
-        let longest = photo.width().max(photo.height());
-        let [width, height] = [photo.width(), photo.height()]
-            .map(|side| (u64::from(side) * u64::from(LONGEST_SIDE) / u64::from(longest)).max(1) as u32);
+    pub fn of_cell(photo: &RgbImage, cell: &Outline) -> Result<Self> {
+        let (picture, levels) = cell.portrait(photo, PHOTO_WIDTH, PHOTO_SIDE)?;
         let mut image = Vec::new();
         JpegEncoder::new_with_quality(&mut image, JPEG_QUALITY)
-            .encode_image(&resized(photo, width, height)?)
+            .encode_image(&picture)
             .map_err(Error::internal)?;
-        let layers: Vec<u8> = nucleus.layers().collect();
-        let nearest = |place: u32, small: u32, large: u32| {
-            (2 * place as usize + 1) * large as usize / (2 * small as usize)
-        };
-        let small = GrayImage::from_fn(width, height, |x, y| {
-            [layers[nearest(y, height, photo.height()) * photo.width() as usize
-                + nearest(x, width, photo.width())]]
-            .into()
-        });
-        Ok(Self { image, layers: Some(png(&small, (width, height))?) })
+        let layers: Vec<u8> = Nucleus::of_levels(PHOTO_SIDE, &levels).layers().collect();
+        Ok(Self { image, layers: Some(png(&layers, picture.dimensions())?) })
     }
 }

@@ -3,14 +3,16 @@
 use leukos_nn::{Description, Layer, Rule, imagenet};
 use serde::{Deserialize, Serialize};
 
-use super::input::Preprocessing;
+use super::input::{Centred, Preprocessing, Whole};
 
 /// A kind of network.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Architecture {
-    /// The second paper's network, on colours, nucleus and ROC.
+    /// The built-in model's: three stages of ResNet-18 on the outlined cell, in standardised colours.
     #[default]
+    CellResnet,
+    /// The second paper's network, on colours, nucleus and ROC.
     RocCnn,
     /// The same on colours alone.
     RgbCnn,
@@ -33,11 +35,13 @@ pub(super) struct Recipe {
     pub learning_rate: f64,
     pub weight_decay: f32,
     pub batch: usize,
+    pub label_smoothing: f32,
 }
 
 impl Architecture {
     /// Every architecture.
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
+        Self::CellResnet,
         Self::RocCnn,
         Self::RgbCnn,
         Self::Vgg16,
@@ -49,7 +53,8 @@ impl Architecture {
 
     /// Its name on the command line.
     pub fn name(self) -> &'static str {
-        ["roc-cnn", "rgb-cnn", "vgg16", "resnext50", "mobilenet-v2", "mnasnet", "resnet18"][self as usize]
+        ["cell-resnet", "roc-cnn", "rgb-cnn", "vgg16", "resnext50", "mobilenet-v2", "mnasnet", "resnet18"]
+            [self as usize]
     }
 
     /// Where on huggingface.co its ImageNet weights are. The paper's networks start from random ones.
@@ -60,6 +65,7 @@ impl Architecture {
             Self::Resnext50 => Some("timm/resnext50_32x4d.tv_in1k"),
             Self::MobilenetV2 => Some("timm/mobilenetv2_100.ra_in1k"),
             Self::Mnasnet => Some("timm/mnasnet_100.rmsp_in1k"),
+            Self::CellResnet => Some("timm/resnet18.tv_in1k"),
             Self::Resnet18 => Some("timm/resnet18.a1_in1k"),
         }
     }
@@ -67,6 +73,9 @@ impl Architecture {
     /// Its layers, for a number of classes.
     pub fn description(self, classes: usize) -> Description {
         match self {
+            Self::CellResnet => {
+                Description { input: self.preprocessing().shape(), ..imagenet::resnet18_stages(3, classes) }
+            }
             Self::RocCnn | Self::RgbCnn => self.papers_network(classes),
             Self::Vgg16 => imagenet::vgg16(classes),
             Self::Resnext50 => imagenet::resnext50(classes),
@@ -77,16 +86,20 @@ impl Architecture {
     }
 
     pub(super) fn preprocessing(self) -> Preprocessing {
-        match self.repository() {
-            None => {
-                Preprocessing { side: 200, masks: self == Self::RocCnn, mean: [0.5; 3], deviation: [0.25; 3] }
-            }
-            Some(_) => Preprocessing {
+        match self {
+            Self::CellResnet => Preprocessing::Centred(Centred { side: 96, width: 1.75, views: 2 }),
+            Self::RocCnn | Self::RgbCnn => Preprocessing::Whole(Whole {
+                side: 200,
+                masks: self == Self::RocCnn,
+                mean: [0.5; 3],
+                deviation: [0.25; 3],
+            }),
+            _ => Preprocessing::Whole(Whole {
                 side: 224,
                 masks: false,
                 mean: [0.485, 0.456, 0.406],
                 deviation: [0.229, 0.224, 0.225],
-            },
+            }),
         }
     }
 
@@ -96,9 +109,17 @@ impl Architecture {
         let optimizer =
             optimizer.unwrap_or(if pretrained && self != Self::Vgg16 { Rule::AdamW } else { Rule::Sgd });
         let (learning_rate, weight_decay) = if optimizer == Rule::Sgd { (0.01, 5e-4) } else { (1e-3, 0.01) };
-        // VGG has no batch norm to absorb large steps.
-        let learning_rate = if self == Self::Vgg16 { learning_rate / 10.0 } else { learning_rate };
-        Recipe { optimizer, learning_rate, weight_decay, batch: if pretrained { 16 } else { 32 } }
+        // Large steps need a batch norm that follows them.
+        let learning_rate = match self {
+            Self::Vgg16 => learning_rate / 10.0,
+            Self::CellResnet => 0.3 * learning_rate,
+            _ => learning_rate,
+        };
+        let (batch, label_smoothing) = match self {
+            Self::CellResnet => (32, 0.05),
+            _ => (if pretrained { 16 } else { 32 }, 0.0),
+        };
+        Recipe { optimizer, learning_rate, weight_decay, batch, label_smoothing }
     }
 
     fn papers_network(self, classes: usize) -> Description {

@@ -2,6 +2,10 @@
 
 /// The class of a cell that gets no name.
 pub const UNIDENTIFIED: &str = "unidentified";
+pub(crate) const IMMATURE: &str = "immature_granulocyte";
+/// The classes that are not white cells.
+pub(crate) const PLATELET: &str = "platelet";
+pub(crate) const ERYTHROBLAST: &str = "erythroblast";
 
 /// In the order of a differential, with the short forms that data sets use.
 const CLASSES: [(&str, &[&str]); 8] = [
@@ -10,9 +14,9 @@ const CLASSES: [(&str, &[&str]); 8] = [
     ("monocyte", &["mono", "mon"]),
     ("eosinophil", &["eosi", "eos", "eosino"]),
     ("basophil", &["baso", "bas"]),
-    ("immature_granulocyte", &["ig"]),
-    ("erythroblast", &["nrbc", "erb"]),
-    ("platelet", &["plt", "thrombocyte"]),
+    (IMMATURE, &["ig"]),
+    (ERYTHROBLAST, &["nrbc", "erb"]),
+    (PLATELET, &["plt", "thrombocyte"]),
 ];
 
 fn plain(label: &str) -> String {
@@ -26,6 +30,11 @@ pub(crate) fn known_class(label: &str) -> Option<&'static str> {
         .iter()
         .find(|(class, short)| spellings.iter().any(|spelling| spelling == class || short.contains(spelling)))
         .map(|(class, _)| *class)
+}
+
+/// Whether it is one of the five white cells of healthy blood.
+pub(crate) fn is_normal(class: &str) -> bool {
+    CLASSES[..5].iter().any(|(normal, _)| *normal == class)
 }
 
 /// A label in lower case, and singular and spelled out if it is a blood cell's.

@@ -1,190 +1,174 @@
-//! A trained network with its classes: the model file, and naming cells with it.
+//! A model at work: from pictures to outlined and named cells.
 
 use std::path::{Path, PathBuf};
 
 use image::RgbImage;
-use leukos_io::{
-    Context, PHOTO_EXTENSIONS, TableWriter, Value, find_files, protect_inputs, read_photo, write_file,
-};
-use leukos_nn::{Executor, Network, Stored, most_likely, softmax};
+use leukos_io::read_photo;
+use leukos_nn::Executor;
+use leukos_som::Detector;
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::input::{Input, Preprocessing, View};
-use super::{Architecture, UNIDENTIFIED};
+use super::classes::PLATELET;
+use super::input::Preprocessing;
+use super::model::{Card, Model, ModelFile};
+use super::screen::direction;
+use super::{Architecture, Framing, Outline, Prediction, Segmenter};
 use crate::batch::for_each_chunk;
-use crate::samples::{IDENTITY, identity};
-use crate::{Error, Progress, Result, SampleBy, Skipped};
+use crate::{Progress, Result, Skipped};
 
-/// What a model file says besides its network.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Card {
-    pub architecture: Architecture,
-    pub classes: Vec<String>,
-    pub preprocessing: Preprocessing,
-    /// How it was made. Nothing reads this back.
-    pub training: serde_json::Value,
-}
+/// The cell network sees every cell at one size, and would take a blurred lymphocyte for a platelet. So
+/// that class's logit loses this much where the finder, which sees sizes, found a white cell.
+const TOO_LARGE: f32 = 3.0;
 
-/// A model, ready to name cells.
+/// A model, ready to find, outline and name cells.
+///
+/// ```
+/// use leukos::smear::{Classifier, Framing};
+///
+/// let blank = image::RgbImage::from_pixel(640, 480, [235, 228, 222].into());
+/// let cells = Classifier::open(None)?.classify(&[blank], Framing::Field)?;
+/// assert!(cells[0].is_empty());
+/// # Ok::<(), leukos::Error>(())
+/// ```
 pub struct Classifier {
-    pub(super) card: Card,
-    pub(super) executor: Executor,
+    segmenter: Segmenter,
+    namer: Namer,
 }
 
-/// The answer for one picture.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Prediction {
-    /// One for each of [`Classifier::classes`]. Empty where the picture shows no nucleus.
-    pub probabilities: Vec<f32>,
+/// A stained cell.
+#[derive(Clone, Debug)]
+pub struct Cell {
+    /// Its place and shape.
+    pub outline: Outline,
+    /// Its class.
+    pub prediction: Prediction,
 }
 
-impl Prediction {
-    /// The position of the most likely class; `None` is unidentified.
-    pub fn class(&self) -> Option<usize> {
-        (!self.probabilities.is_empty()).then(|| most_likely(&self.probabilities))
-    }
+/// The part of the work that takes the cells of many pictures at once.
+struct Namer {
+    card: Card,
+    executor: Executor,
+    map: Option<Detector>,
+}
+
+/// A cell that awaits its name, and whatever else the caller took of it while the picture was at hand.
+struct Sighting<T> {
+    outline: Outline,
+    pixels: Vec<[u8; 4]>,
+    taken: T,
 }
 
 impl Classifier {
-    /// Reads a model file.
-    pub fn open(path: &Path) -> Result<Self> {
-        let unusable = |cause: String| {
-            Error::unsuitable(
-                path,
-                format!("cannot be used: {cause}"),
-                "give a file that `leukos train` of this or an earlier release wrote",
-            )
-        };
-        let Stored::<Card> { network, metadata: card, .. } =
-            Stored::from_bytes(&std::fs::read(path).reading(path)?)
-                .map_err(|cause| unusable(cause.to_string()))?;
-        if card.classes.len() != network.outputs()
-            || card.preprocessing.shape() != network.description().input
-        {
-            return Err(unusable("its classes or its input do not fit its network".into()));
-        }
-        Ok(Self { card, executor: Executor::new(network) })
-    }
-
-    pub(super) fn save(card: Card, network: Network, path: &Path) -> Result<()> {
-        let stored = Stored { network, companions: Default::default(), metadata: card };
-        Ok(write_file(path, &stored.to_bytes().map_err(Error::internal)?)?)
+    /// Reads a model file, or with `None` the built-in model.
+    pub fn open(path: Option<&Path>) -> Result<Self> {
+        let file = ModelFile::open(path)?;
+        let (model, segmenter) = rayon::join(|| file.model(), || file.segmenter());
+        let Model { card, network, map } = model?;
+        Ok(Self { segmenter: segmenter?, namer: Namer { card, executor: Executor::new(network), map } })
     }
 
     /// The classes that it knows.
     pub fn classes(&self) -> &[String] {
-        &self.card.classes
+        &self.namer.card.classes
     }
 
     /// The kind of network.
     pub fn architecture(&self) -> Architecture {
-        self.card.architecture
+        self.namer.card.architecture
+    }
+
+    /// The map of embeddings by which it knows unfamiliar cells. The papers' networks have none.
+    pub fn map(&self) -> Option<&Detector> {
+        self.namer.map.as_ref()
+    }
+
+    /// What finds and outlines its cells.
+    pub fn segmenter(&self) -> &Segmenter {
+        &self.segmenter
     }
 
     /// The network as ONNX. Its metadata gives the classes, and how pictures must be prepared, as JSON.
     pub fn to_onnx(&self) -> Vec<u8> {
-        let Card { architecture, classes, preprocessing, .. } = &self.card;
+        let Card { architecture, classes, preprocessing, screen, .. } = &self.namer.card;
         let metadata = [
             ("architecture", json!(architecture)),
             ("classes", json!(classes)),
             ("preprocessing", json!(preprocessing)),
+            ("screen", json!(screen)),
         ];
-        self.executor.network().to_onnx(metadata.map(|(key, value)| (key.into(), value.to_string())))
+        self.namer.executor.network().to_onnx(metadata.map(|(key, value)| (key.into(), value.to_string())))
     }
 
-    /// Names pictures of one cell each.
-    pub fn classify(&mut self, photos: &[RgbImage]) -> Result<Vec<Prediction>> {
-        let preprocessing = self.card.preprocessing;
-        let inputs =
-            photos.par_iter().map(|photo| preprocessing.prepare(photo)).collect::<Result<Vec<_>>>()?;
-        Ok(self.predict(&inputs.iter().collect::<Vec<_>>()))
+    /// The cells of each picture.
+    pub fn classify(&mut self, photos: &[RgbImage], framing: Framing) -> Result<Vec<Vec<Cell>>> {
+        let sight =
+            |photo| sight(&self.segmenter, self.namer.card.preprocessing, photo, framing, |_, _| Ok(()));
+        let named = self.namer.name(photos.par_iter().map(sight).collect::<Result<_>>()?);
+        Ok(named.into_iter().map(|cells| cells.into_iter().map(|(cell, ())| cell).collect()).collect())
     }
 
-    /// The part of the work on a picture that can run on any thread.
-    pub(crate) fn preparer(&self) -> impl Fn(&RgbImage) -> Result<Input> + Sync + use<> {
-        let preprocessing = self.card.preprocessing;
-        move |photo| preprocessing.prepare(photo)
-    }
-
-    pub(crate) fn predict(&mut self, inputs: &[&Input]) -> Vec<Prediction> {
-        let preprocessing = self.card.preprocessing;
-        let logits = self.executor.predict(inputs.len(), |index, values| {
-            preprocessing.fill(&inputs[index].pixels, &View::AS_TAKEN, values)
-        });
-        let prediction = |(logits, input): (Vec<f32>, &&Input)| Prediction {
-            probabilities: input.centroid.map_or(Vec::new(), |_| softmax(&logits)),
-        };
-        logits.into_iter().zip(inputs).map(prediction).collect()
-    }
-
-    /// Hands `consume` each readable file's position, nucleus centroid and prediction.
-    pub(super) fn for_each_file(
+    /// Hands `consume` some readable files at a time: each one's position, and its cells with what `take` took of each.
+    pub(crate) fn for_each_chunk<T: Send + Sync>(
         &mut self,
         task: &str,
-        files: &[PathBuf],
+        (files, framing): (&[PathBuf], Framing),
         progress: &dyn Progress,
-        mut consume: impl FnMut(&Self, usize, Option<[f64; 2]>, Prediction) -> Result<()>,
+        take: impl Fn(&RgbImage, &Outline) -> Result<T> + Sync,
+        mut consume: impl FnMut(Vec<(usize, Vec<(Cell, T)>)>) -> Result<()>,
     ) -> Result<Vec<Skipped>> {
-        let prepare = self.preparer();
-        for_each_chunk(
-            task,
-            files,
-            progress,
-            |path| prepare(&read_photo(path)?),
-            |chunk| {
-                let predictions = self.predict(&chunk.iter().map(|(_, input)| input).collect::<Vec<_>>());
-                chunk.iter().zip(predictions).try_for_each(|((index, input), prediction)| {
-                    consume(self, *index, input.centroid, prediction)
-                })
-            },
-        )
-    }
-
-    pub(crate) fn columns(&self) -> impl Iterator<Item = String> {
-        ["class".into(), "confidence".into()]
-            .into_iter()
-            .chain(self.classes().iter().map(|class| format!("p_{class}")))
-    }
-
-    /// A prediction in the order of [`Classifier::columns`].
-    pub(crate) fn values(&self, prediction: &Prediction) -> impl Iterator<Item = Value> {
-        let class = prediction.class().map_or(UNIDENTIFIED, |class| &self.classes()[class]);
-        let positions = [prediction.class()].into_iter().chain((0..self.classes().len()).map(Some));
-        [class.into()].into_iter().chain(positions.map(|position| {
-            position.and_then(|position| prediction.probabilities.get(position).copied()).into()
-        }))
+        let preprocessing = self.namer.card.preprocessing;
+        let read = |path: &Path| sight(&self.segmenter, preprocessing, &read_photo(path)?, framing, &take);
+        for_each_chunk(task, files, progress, read, |chunk| {
+            let (files, sightings): (Vec<_>, Vec<_>) = chunk.into_iter().unzip();
+            consume(files.into_iter().zip(self.namer.name(sightings)).collect())
+        })
     }
 }
 
-/// Writes one row for each picture of one cell; `None` is standard output.
-pub fn classify_files(
-    inputs: &[PathBuf],
-    model: &Path,
-    output: Option<&Path>,
-    sample_by: Option<&SampleBy>,
-    progress: &dyn Progress,
-) -> Result<Vec<Skipped>> {
-    let files = find_files(inputs, PHOTO_EXTENSIONS)?;
-    let mut classifier = Classifier::open(model)?;
-    protect_inputs(&[&files[..], &[model.into()]].concat(), output.as_slice())?;
-    let samples = sample_by.unwrap_or(&SampleBy::Folder).name(&files)?;
-    let columns: Vec<String> =
-        IDENTITY.map(String::from).into_iter().chain(classifier.columns()).chain(["reason".into()]).collect();
-    let (mut table, mut ids) = (TableWriter::create(output, &columns)?, 0..);
-    let skipped = classifier.for_each_file(
-        "Classifying",
-        &files,
-        progress,
-        |classifier, index, centroid, prediction| {
-            let identity =
-                identity(ids.next().unwrap_or_default(), &samples[index], &files[index], 0, centroid);
-            let reason = centroid.is_none().then_some("no nucleus found");
-            Ok(table
-                .write(identity.into_iter().chain(classifier.values(&prediction)).chain([reason.into()]))?)
-        },
-    )?;
-    table.finish()?;
-    Ok(skipped)
+fn sight<T: Send>(
+    segmenter: &Segmenter,
+    preprocessing: Preprocessing,
+    photo: &RgbImage,
+    framing: Framing,
+    take: impl Fn(&RgbImage, &Outline) -> Result<T> + Sync,
+) -> Result<Vec<Sighting<T>>> {
+    let sighting = |outline: Outline| {
+        Ok(Sighting {
+            pixels: preprocessing.prepare(photo, &outline, framing)?,
+            taken: take(photo, &outline)?,
+            outline,
+        })
+    };
+    segmenter.cells(photo, framing)?.into_par_iter().map(sighting).collect()
+}
+
+impl Namer {
+    /// What the network finds to be no cell at all is dropped.
+    fn name<T: Sync>(&mut self, pictures: Vec<Vec<Sighting<T>>>) -> Vec<Vec<(Cell, T)>> {
+        let (preprocessing, cells) = (self.card.preprocessing, Vec::from_iter(pictures.iter().flatten()));
+        let views = preprocessing.views();
+        let answers = self.executor.embed(views * cells.len(), |index, values| {
+            preprocessing.fill(&cells[index / views].pixels, index % views, values)
+        });
+        let mean = |views: &[[Vec<f32>; 2]], part: usize| {
+            let mean =
+                |index: usize| views.iter().map(|view| view[part][index]).sum::<f32>() / views.len() as f32;
+            (0..views[0][part].len()).map(mean).collect::<Vec<_>>()
+        };
+        let verdicts = self.map.as_ref().map_or(Vec::new(), |map| {
+            map.score(&answers.chunks(views).flat_map(|views| direction(mean(views, 1))).collect::<Vec<_>>())
+        });
+        let (mut answers, mut verdicts) = (answers.chunks(views), verdicts.into_iter());
+        let platelet =
+            self.card.classes.iter().position(|class| class == PLATELET && self.card.screen.is_some());
+        let mut named = |Sighting { outline, taken, .. }: Sighting<T>| {
+            let mut logits = mean(answers.next()?, 0);
+            platelet.filter(|_| !outline.small).into_iter().for_each(|class| logits[class] -= TOO_LARGE);
+            let prediction =
+                Prediction::new(&logits, self.card.screen.as_ref(), verdicts.next(), outline.paired);
+            (!prediction.spurious).then_some((Cell { outline, prediction }, taken))
+        };
+        pictures.into_iter().map(|cells| cells.into_iter().filter_map(&mut named).collect()).collect()
+    }
 }

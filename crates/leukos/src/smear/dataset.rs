@@ -86,7 +86,6 @@ impl Dataset {
         }
     }
 
-    /// Paths count from the table's folder, or from the current one if the file is only there.
     fn read_table(&mut self, group: Option<&str>) -> Result<()> {
         if PHOTO_EXTENSIONS.contains(&&*extension(&self.source)) {
             return Err(Error::unsuitable(&self.source, "is one picture, not a data set", LAYOUT));
@@ -101,7 +100,7 @@ impl Dataset {
             .into_iter()
             .chain(group.and_then(|name| table.position(name)))
             .collect();
-        let (names, folder) = (table.columns().to_vec(), self.source.parent().unwrap_or(Path::new("")));
+        let names = table.columns().to_vec();
         while let Some(row) = table.next_row()? {
             if let Some(&empty) = columns.iter().find(|&&column| row.text(column).is_empty()) {
                 return Err(Error::unsuitable(
@@ -110,10 +109,7 @@ impl Dataset {
                     "fill it in, or remove the line",
                 ));
             }
-            let written = row.text(columns[0]);
-            let places =
-                [folder.join(&*written), folder.join(written.replace('\\', "/")), PathBuf::from(&*written)];
-            self.files.push(places.iter().find(|place| place.exists()).unwrap_or(&places[0]).clone());
+            self.files.push(beside_table(&self.source, &row.text(columns[0])));
             self.classes.push(class_name(&row.text(columns[1])));
             self.groups.extend(columns.get(2).map(|&column| row.text(column).into()));
         }
@@ -123,6 +119,13 @@ impl Dataset {
             Ok(())
         }
     }
+}
+
+/// Paths count from the table's folder, or from the current one if the file is only there.
+pub(super) fn beside_table(table: &Path, written: &str) -> PathBuf {
+    let folder = table.parent().unwrap_or(Path::new(""));
+    let places = [folder.join(written), folder.join(written.replace('\\', "/")), PathBuf::from(written)];
+    places.iter().find(|place| place.exists()).unwrap_or(&places[0]).clone()
 }
 
 fn is_split_name(folder: &str) -> bool {

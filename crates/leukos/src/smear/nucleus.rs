@@ -4,9 +4,12 @@ use fearless_simd::{Level, dispatch};
 use image::RgbImage;
 
 use super::otsu::Histogram;
+use super::specimen::NUCLEUS;
 use crate::Mask;
-use crate::mask::Piece;
+use crate::mask::area;
 
+/// The ROC in [`Nucleus::layers`].
+pub const ROC: u8 = 128;
 /// The weight of the two-class threshold against the upper three-class one.
 const ALPHA: f64 = 0.3;
 /// Pieces under this share of the largest are dropped.
@@ -26,8 +29,6 @@ pub struct Nucleus {
     pub mask: Mask,
     /// One convex hull across all pieces.
     pub hull: Mask,
-    /// The number of separate pieces.
-    pub pieces: usize,
 }
 
 impl Nucleus {
@@ -49,7 +50,6 @@ impl Nucleus {
         let mut pieces =
             Mask { width, height, pixels: magenta.iter().map(|&level| level > threshold).collect() }
                 .into_pieces();
-        let area = |piece: &Piece| piece.iter().map(ExactSizeIterator::len).sum::<usize>();
         let largest = pieces.iter().map(area).max().filter(|&largest| largest >= FEWEST_PIXELS)?;
         pieces.retain(|piece| area(piece) as f64 >= SMALLEST_PIECE * largest as f64);
         let stained = colour_totals(pieces.iter().flatten().map(|run| &pixels[run.clone()]));
@@ -58,9 +58,15 @@ impl Nucleus {
         if blue < LEAST_BLUENESS * green {
             return None;
         }
-        let mut mask = Mask::empty(width, height);
-        pieces.iter().flatten().for_each(|run| mask.pixels[run.clone()].fill(true));
-        Some(Self { hull: mask.convex_hull(), mask, pieces: pieces.len() })
+        let mask = Mask::of_pieces(width, height, &pieces);
+        Some(Self { hull: mask.convex_hull(), mask })
+    }
+
+    /// The nucleus in a mask's levels, which are in rows of `width`.
+    pub(crate) fn of_levels(width: usize, levels: &[u8]) -> Self {
+        let pixels = levels.iter().map(|&level| level == NUCLEUS).collect();
+        let mask = Mask { width, height: levels.len() / width.max(1), pixels };
+        Self { hull: mask.convex_hull(), mask }
     }
 
     /// The "representative of the convex hull": the hull without the nucleus.
@@ -83,7 +89,7 @@ impl Nucleus {
             .pixels
             .iter()
             .zip(&self.mask.pixels)
-            .map(|(&hull, &nucleus)| u8::from(hull) * 128 + u8::from(nucleus) * 127)
+            .map(|(&hull, &nucleus)| if nucleus { NUCLEUS } else { u8::from(hull) * ROC })
     }
 }
 

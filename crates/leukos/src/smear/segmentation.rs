@@ -7,13 +7,31 @@ use image::{ExtendedColorType, ImageEncoder, RgbImage};
 use leukos_io::{
     PHOTO_EXTENSIONS, PendingFile, distinct_names, find_files, is_colour, protect_inputs, read_photo,
 };
+use rayon::prelude::*;
 
-use super::Nucleus;
+use super::nucleus::ROC;
+use super::specimen::{CYTOPLASM, NUCLEUS};
+use super::{Cell, Classifier, Framing, Nucleus};
 use crate::batch::for_each_chunk;
-use crate::{Error, Mask, Progress, Result, Skipped};
+use crate::{Error, Progress, Result, Skipped};
 
-const OUTLINE: [u8; 3] = [255, 235, 60];
+const NUCLEUS_LINE: [u8; 3] = [255, 235, 60];
+const CELL_LINE: [u8; 3] = [0, 90, 180];
 const ROC_TINT: [u8; 3] = [0, 220, 210];
+
+/// How cells are outlined.
+#[derive(Clone, Debug)]
+pub enum Method {
+    /// By a model, whose masks show the cells that [`analyze`](crate::analyze) finds.
+    Learned {
+        /// `None` is the built-in model.
+        model: Option<PathBuf>,
+        /// Whether every white cell is outlined, or the one in the middle.
+        framing: Framing,
+    },
+    /// By the second paper's threshold, which gives the nucleus alone.
+    Paper,
+}
 
 /// Images to write beside the masks, each kind in a folder of its own name.
 #[derive(Clone, Copy, Debug, Default)]
@@ -22,14 +40,15 @@ pub struct Extras {
     pub hull: bool,
     /// The hull without the nucleus.
     pub roc: bool,
-    /// The picture with the nucleus outlined and the ROC tinted.
+    /// The picture with the cell and its nucleus outlined, and the ROC tinted.
     pub overlay: bool,
 }
 
-/// Writes `folder/<stem>.png` for each picture: 255 on the nucleus and 0 elsewhere.
+/// Writes `folder/<stem>.png` for each picture: 255 on nuclei, 128 on cytoplasm and 0 elsewhere.
 pub fn segment_files(
     inputs: &[PathBuf],
     folder: &Path,
+    method: &Method,
     extras: Extras,
     progress: &dyn Progress,
 ) -> Result<Vec<Skipped>> {
@@ -44,34 +63,75 @@ pub fn segment_files(
     let outputs: Vec<_> = distinct_names(&files, "_").into_iter().map(paths_for).collect();
     protect_inputs(&files, &outputs.iter().flatten().flatten().collect::<Vec<_>>())?;
 
-    let draw = |path: &Path| {
-        let photo = read_photo(path)?;
-        let nucleus = Nucleus::find(&photo).unwrap_or_else(|| {
+    let draw = |path: &Path, cells: Option<&[(Cell, ())]>| {
+        let (photo, with_hull) = (read_photo(path)?, extras.hull || extras.roc || extras.overlay);
+        let size = photo.dimensions();
+        let [mask, layers] =
+            cells.map_or_else(|| thresholded(&photo), |cells| learned(cells, &photo, with_hull));
+        if !mask.contains(&NUCLEUS) {
             progress.note(&format!("No nucleus in {}: its mask is empty.", path.display()));
-            let nothing = Mask::empty(photo.width() as usize, photo.height() as usize);
-            Nucleus { mask: nothing.clone(), hull: nothing, pieces: 0 }
-        });
-        let binary = |mask: &Mask| {
-            png(&mask.pixels.iter().map(|&set| 255 * u8::from(set)).collect::<Vec<_>>(), photo.dimensions())
+        }
+        let binary = |is_set: fn(u8) -> bool| {
+            png(&layers.iter().map(|&layer| 255 * u8::from(is_set(layer))).collect::<Vec<_>>(), size)
         };
         let images = [
-            Some(binary(&nucleus.mask)),
-            extras.hull.then(|| binary(&nucleus.hull)),
-            extras.roc.then(|| binary(&nucleus.roc())),
-            extras.overlay.then(|| {
-                png(&overlay(photo.clone(), &nucleus.layers().collect::<Vec<_>>()), photo.dimensions())
-            }),
+            Some(png(&mask, size)),
+            extras.hull.then(|| binary(|layer| layer > 0)),
+            extras.roc.then(|| binary(|layer| layer == ROC)),
+            extras.overlay.then(|| png(&overlay(photo, &layers, &mask), size)),
         ];
         images.into_iter().flatten().collect::<Result<Vec<_>>>()
     };
-    for_each_chunk("Segmenting", &files, progress, draw, |chunk| {
+    let write = |chunk: Vec<(usize, Vec<Vec<u8>>)>| {
         for (index, images) in chunk {
             for (path, image) in outputs[index].iter().flatten().zip(images) {
                 PendingFile::create(path)?.with(&image)?.commit_unsynced()?;
             }
         }
         Ok(())
-    })
+    };
+    let Method::Learned { model, framing } = method else {
+        return for_each_chunk("Segmenting", &files, progress, |path| draw(path, None), write);
+    };
+    // Pictures are read again, since too many large ones would have to wait for their cells' names.
+    Classifier::open(model.as_deref())?.for_each_chunk(
+        "Segmenting",
+        (&files, *framing),
+        progress,
+        |_, _| Ok(()),
+        |chunk| {
+            let drawn =
+                chunk.par_iter().map(|(index, cells)| Ok((*index, draw(&files[*index], Some(cells))?)));
+            write(drawn.collect::<Result<_>>()?)
+        },
+    )
+}
+
+/// A picture's mask, and its [`Nucleus::layers`] if they are wanted.
+fn learned(cells: &[(Cell, ())], photo: &RgbImage, with_hull: bool) -> [Vec<u8>; 2] {
+    let mut images = [true, with_hull].map(|wanted| vec![0; usize::from(wanted) * photo.len() / 3]);
+    for (cell, ()) in cells {
+        let ([columns, rows], patch) = cell.outline.patch(photo);
+        let layers =
+            with_hull.then(|| Nucleus::of_levels(columns.len(), &patch).layers().collect::<Vec<_>>());
+        for (image, levels) in images.iter_mut().zip([Some(&*patch), layers.as_deref()].into_iter().flatten())
+        {
+            let rows = image.chunks_mut(photo.width() as usize).skip(rows.start);
+            for (row, levels) in rows.zip(levels.chunks(columns.len().max(1))) {
+                row[columns.start..]
+                    .iter_mut()
+                    .zip(levels)
+                    .for_each(|(pixel, &level)| *pixel = level.max(*pixel));
+            }
+        }
+    }
+    images
+}
+
+fn thresholded(photo: &RgbImage) -> [Vec<u8>; 2] {
+    let layers =
+        Nucleus::find(photo).map_or_else(|| vec![0; photo.len() / 3], |nucleus| nucleus.layers().collect());
+    [layers.iter().map(|&layer| if layer == NUCLEUS { layer } else { 0 }).collect(), layers]
 }
 
 /// A mask or an overlay in `folder`, which a search of a folder above it also finds.
@@ -96,16 +156,22 @@ pub(crate) fn png(bytes: &[u8], (width, height): (u32, u32)) -> Result<Vec<u8>> 
     Ok(encoded)
 }
 
-/// Draws [`Nucleus::layers`] on a picture of the same size.
-pub(crate) fn overlay(mut photo: RgbImage, layers: &[u8]) -> RgbImage {
+/// Draws [`Nucleus::layers`] and the edge of a mask's cytoplasm on a picture of the same size. `mask` may be empty.
+pub(crate) fn overlay(mut photo: RgbImage, layers: &[u8], mask: &[u8]) -> RgbImage {
     let width = photo.width() as usize;
     for (position, pixel) in photo.pixels_mut().enumerate() {
         let neighbours =
             [position.wrapping_sub(1), position + 1, position.wrapping_sub(width), position + width];
-        match layers[position] {
-            255 if neighbours.iter().any(|&other| layers.get(other) != Some(&255)) => pixel.0 = OUTLINE,
-            128 => pixel.0 = std::array::from_fn(|channel| pixel[channel].midpoint(ROC_TINT[channel])),
-            _ => {}
+        let is_edge = |image: &[u8], level: u8| {
+            image.get(position) == Some(&level)
+                && neighbours.iter().any(|&other| image.get(other) < Some(&level))
+        };
+        if is_edge(layers, NUCLEUS) {
+            pixel.0 = NUCLEUS_LINE;
+        } else if is_edge(mask, CYTOPLASM) {
+            pixel.0 = CELL_LINE;
+        } else if layers[position] == ROC {
+            pixel.0 = std::array::from_fn(|channel| pixel[channel].midpoint(ROC_TINT[channel]));
         }
     }
     photo

@@ -3,40 +3,75 @@
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use leukos_io::protect_inputs;
-use leukos_nn::{Optimizer, Rule};
+use leukos_io::{Context, protect_inputs};
+use leukos_nn::{Executor, Optimizer, Precision, Rule};
 use serde_json::json;
 
 use super::architecture::Recipe;
-use super::{Architecture, Classifier, Dataset};
+use super::model::Model;
+use super::{Architecture, Dataset, Segmenter};
 use crate::{Error, Progress, Result, Skipped};
 
+mod calibration;
 mod checkpoint;
 mod curves;
+mod draft_mask;
+mod draws;
 mod examples;
 mod lesson;
+mod masked;
+mod segmenter;
+mod shelf;
 mod split;
 mod start;
+mod traits;
+mod views;
 
+use calibration::Calibration;
 use checkpoint::Checkpoint;
 use lesson::Lesson;
 
 /// A trained model takes this share of the learning rate that suits new weights.
 const CONTINUED_RATE: f64 = 0.2;
+/// The share of all steps over which the learning rate rises from zero.
+const WARM_UP: f64 = 0.05;
+
+/// The share of pictures that is held out, unless a model is adapted on fewer than [`FEW_PICTURES`].
+const VALIDATION: f64 = 0.15;
+const FEW_PICTURES: usize = 500;
+
+/// Where a model's segmenter comes from.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum SegmenterChoice {
+    /// The continued model, or else the built-in one.
+    #[default]
+    Inherited,
+    /// Another model.
+    Of(PathBuf),
+    /// It is trained first, on the same pictures. `fields` is a table of further pictures (`path`)
+    /// with their masks (`mask`).
+    New {
+        #[expect(missing_docs)]
+        fields: Option<PathBuf>,
+    },
+}
 
 /// How to train.
 #[derive(Clone, Debug)]
 pub struct Training {
-    /// The network. `None` is the one in `from`, or else `roc-cnn`.
+    /// The network. `None` is the one in `from`, or else `cell-resnet`.
     pub architecture: Option<Architecture>,
-    /// A model to continue from.
+    /// A model to continue from: a file, or [`BUILT_IN`](super::BUILT_IN).
     pub from: Option<PathBuf>,
     /// A safetensors file of first weights, with timm's names, in the place of a download.
     pub weights: Option<PathBuf>,
+    /// What finds and outlines the model's cells.
+    pub segmenter: SegmenterChoice,
     /// Passes over the training pictures.
     pub epochs: usize,
-    /// The share of pictures held out to pick the best epoch. With 0 the last is kept.
-    pub validation: f64,
+    /// The share of pictures held out to pick the best epoch. With 0 the last is kept. `None` is
+    /// 0.15, or 0 where a model is continued on fewer than 500 pictures.
+    pub validation: Option<f64>,
     /// A table's column, or a pattern on the file's name, that names the film or patient.
     pub group: Option<String>,
     /// Data sets whose accuracy is drawn for each epoch, and never used to choose.
@@ -45,7 +80,7 @@ pub struct Training {
     pub optimizer: Option<Rule>,
     /// Keeps the backward pass in float32 even where bfloat16 is faster.
     pub exact_gradients: bool,
-    /// Leaves batch norm's statistics as they start.
+    /// Leaves batch norm's statistics as they start, as `cell-resnet` always does.
     pub freeze_norm: bool,
     /// The peak learning rate. `None` suits the network.
     pub learning_rate: Option<f64>,
@@ -59,11 +94,12 @@ impl Default for Training {
             architecture: None,
             from: None,
             weights: None,
+            segmenter: SegmenterChoice::Inherited,
             optimizer: None,
             freeze_norm: false,
             exact_gradients: false,
             epochs: 15,
-            validation: 0.15,
+            validation: None,
             group: None,
             monitor: Vec::new(),
             learning_rate: None,
@@ -85,18 +121,30 @@ pub fn train(
     training.check()?;
     let datasets = Dataset::open_all(sources, training.group.as_deref())?;
     let monitored = Dataset::open_all(&training.monitor, None)?;
-    let (mut card, mut network) = start::start(training, &datasets, progress)?;
-    network.freeze_batch_norm(training.freeze_norm);
+    let Model { mut card, mut network, map } = start::start(training, &datasets, progress)?;
+    network.freeze_batch_norm(training.freeze_norm || card.architecture == Architecture::CellResnet);
     let inputs: Vec<PathBuf> = datasets
         .iter()
         .chain(&monitored)
         .flat_map(|set| set.files.iter().chain([&set.source]))
         .chain(training.weights.iter().chain(&training.from))
+        .chain(match &training.segmenter {
+            SegmenterChoice::Inherited => None,
+            SegmenterChoice::Of(model) => Some(model),
+            SegmenterChoice::New { fields } => fields.as_ref(),
+        })
         .cloned()
         .collect();
     protect_inputs(&inputs, &[output])?;
 
-    let lesson = Lesson::prepare(training, &card, [&datasets, &monitored], output, progress)?;
+    let (segmenter, mut skipped) = match &training.segmenter {
+        SegmenterChoice::Inherited => (Segmenter::open(training.from.as_deref())?, Vec::new()),
+        SegmenterChoice::Of(model) => (Segmenter::open(Some(model))?, Vec::new()),
+        SegmenterChoice::New { fields } => {
+            segmenter::train(&datasets, fields.as_deref(), output, training, progress)?
+        }
+    };
+    let lesson = Lesson::prepare(training, (&card, &segmenter), [&datasets, &monitored], output, progress)?;
     progress.note(&format!(
         "Training {} ({} parameters, {}) on {} pictures of {} classes, with {} for validation.",
         card.architecture.name(),
@@ -104,16 +152,11 @@ pub fn train(
         leukos_nn::instruction_set(),
         lesson.learned.len(),
         card.classes.len(),
-        lesson.held_out,
+        lesson.validation.len(),
     ));
     let optimizer = Optimizer::new(lesson.recipe.optimizer, lesson.recipe.weight_decay);
-    let mut state = Checkpoint::resume_or_start(
-        output,
-        lesson.fingerprint(&card, &network),
-        network,
-        optimizer,
-        progress,
-    );
+    let mut state =
+        Checkpoint::resume_or_start(output, lesson.fingerprint(&network), network, optimizer, progress);
     let rounded = !training.exact_gradients && state.executor.round_gradients();
     for number in state.history.len() + 1..=training.epochs {
         let started = Instant::now();
@@ -124,30 +167,61 @@ pub fn train(
         progress.note(&line);
     }
 
-    card.training = json!({
+    let calibrated = card.screen.is_some().then(|| {
+        let executor = Executor::new(state.best.clone());
+        let mut calibration = Calibration {
+            card: &card,
+            shelf: &lesson.examples.shelf,
+            executor,
+            seed: training.seed,
+            progress,
+        };
+        Ok::<_, Error>((
+            calibration.temperature(&lesson.validation)?,
+            calibration.map(&lesson.learned, map.as_ref())?,
+        ))
+    });
+    let (temperature, map) = calibrated.transpose()?.unzip();
+    let record = json!({
         "leukos_version": env!("CARGO_PKG_VERSION"),
         "datasets": datasets.iter().map(|dataset| &dataset.name).collect::<Vec<_>>(),
         "continued": training.from.is_some(), "group": training.group, "seed": training.seed,
-        "training_images": lesson.learned.len(), "validation_images": lesson.held_out,
+        "training_images": lesson.learned.len(), "validation_images": lesson.validation.len(),
         "recipe": lesson.recipe, "gradients": if rounded { "bfloat16" } else { "float32" },
         "epochs": training.epochs, "kept_epoch": state.best_epoch,
     });
-    Classifier::save(card, state.best.clone(), output)?;
-    let why = if lesson.held_out == 0 { "the last" } else { "the best on validation" };
+    let why = if lesson.validation.is_empty() { "the last" } else { "the best on validation" };
+    skipped.retain(|file| !lesson.examples.skipped.contains(file));
+    skipped.extend(lesson.examples.skipped);
+    card.training = record;
+    if let Some((screen, temperature)) = card.screen.as_mut().zip(temperature.flatten()) {
+        screen.temperature = temperature;
+    }
+    let precision = if map.is_some() { Precision::Half } else { Precision::Single };
+    Model { card, network: state.best.clone(), map }.save(&segmenter, precision, output)?;
     progress.note(&format!(
         "Wrote epoch {}, {why}, to {}, and its curves beside it.",
         state.best_epoch,
         output.display()
     ));
     state.remove()?;
-    Ok(lesson.examples.skipped)
+    if let SegmenterChoice::New { .. } = training.segmenter {
+        std::fs::remove_file(segmenter::checkpoint(output)).writing(output)?;
+    }
+    Ok(skipped)
+}
+
+/// Rises to `peak` over the first steps, and falls to zero along a cosine.
+fn learning_rate(peak: f64, step: usize, steps: usize) -> f32 {
+    let done = (step as f64 + 0.5) / steps as f64;
+    (peak * (done / WARM_UP).min(1.0) * (1.0 + (std::f64::consts::PI * done).cos()) / 2.0) as f32
 }
 
 impl Training {
     fn check(&self) -> Result<()> {
         let (problem, advice) = match self.learning_rate {
             _ if self.epochs == 0 => ("there is no epoch to train", "give --epochs of 1 or more"),
-            _ if !(0.0..=0.5).contains(&self.validation) => {
+            _ if self.validation.is_some_and(|share| !(0.0..=0.5).contains(&share)) => {
                 ("that share cannot be held out", "give --validation from 0 to 0.5, such as 0.15")
             }
             _ if self.from.is_some() && self.weights.is_some() => {
@@ -159,6 +233,15 @@ impl Training {
             _ => return Ok(()),
         };
         Err(Error::request(problem, advice))
+    }
+
+    /// A few held-out cells would choose the epoch by chance, and are worth more as examples.
+    fn validation_share(&self, pictures: usize) -> f64 {
+        self.validation.unwrap_or(if self.from.is_some() && pictures < FEW_PICTURES {
+            0.0
+        } else {
+            VALIDATION
+        })
     }
 
     fn recipe(&self, architecture: Architecture) -> Recipe {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use leukos_io::{Context, write_file};
-use leukos_nn::{Executor, Network, Optimizer, Stored};
+use leukos_nn::{Executor, Network, Optimizer, Precision, Stored};
 use serde::{Deserialize, Serialize};
 
 use super::curves::Epoch;
@@ -49,7 +49,8 @@ impl Checkpoint {
             best: network,
         };
         let Ok(bytes) = std::fs::read(&start.path) else { return start };
-        if let Ok(Stored::<Notes> { network, mut companions, metadata: notes }) = Stored::from_bytes(&bytes)
+        if let Ok(Stored::<Notes> { network, mut companions, metadata: notes, .. }) =
+            Stored::from_bytes(&bytes)
             && notes.fingerprint == fingerprint
         {
             progress.note(&format!("Resuming after epoch {}.", notes.history.len()));
@@ -92,7 +93,9 @@ impl Checkpoint {
         };
         Ok(write_file(
             &self.path,
-            &Stored { network, companions, metadata }.to_bytes().map_err(Error::internal)?,
+            &Stored { companions, ..Stored::new(network, metadata) }
+                .to_bytes(Precision::Single)
+                .map_err(Error::internal)?,
         )?)
     }
 

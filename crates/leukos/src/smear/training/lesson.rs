@@ -1,40 +1,32 @@
 //! The pictures that a network learns from and is tested on, and one epoch with them.
 
-use std::f64::consts::PI;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 
-use leukos_io::PendingFile;
-use leukos_nn::{Executor, Network, Optimizer, Outcome};
+use leukos_nn::{Executor, Network, Optimizer, Outcome, softmax};
 use rand::SeedableRng;
-use rand::seq::SliceRandom;
 use rand_pcg::Pcg64Mcg;
 use serde_json::json;
 
-use super::Training;
 use super::curves::{Epoch, Score};
 use super::examples::{Example, Examples};
 use super::split::split;
-use crate::smear::Dataset;
+use super::{Training, draws, learning_rate};
 use crate::smear::architecture::Recipe;
-use crate::smear::classifier::Card;
-use crate::smear::input::{Preprocessing, View};
+use crate::smear::model::Card;
+use crate::smear::{Dataset, Segmenter};
 use crate::{Error, Progress, Result};
 
 /// Pictures read at once for testing.
 const TEST_BATCH: usize = 64;
-/// The share of all steps over which the learning rate rises from zero.
-const WARM_UP: f64 = 0.05;
 
 pub struct Lesson<'a> {
-    pub examples: Examples,
+    pub examples: Examples<'a>,
     pub learned: Vec<Example>,
-    /// The number of validation pictures.
-    pub held_out: usize,
+    pub validation: Vec<Example>,
     pub recipe: Recipe,
-    /// The validation set, if there is one, and then the monitored sets.
-    watched: Vec<(String, Vec<Example>)>,
-    preprocessing: Preprocessing,
+    monitored: Vec<(String, Vec<Example>)>,
+    card: &'a Card,
     training: &'a Training,
     progress: &'a dyn Progress,
 }
@@ -43,46 +35,37 @@ impl<'a> Lesson<'a> {
     /// Reads the pictures into a temporary file beside `model`, and splits them.
     pub fn prepare(
         training: &'a Training,
-        card: &Card,
+        (card, segmenter): (&'a Card, &'a Segmenter),
         [datasets, monitored]: [&[Dataset]; 2],
         model: &Path,
         progress: &'a dyn Progress,
     ) -> Result<Self> {
-        // Fails now, not after the last epoch, if the model cannot be written.
-        let place = PendingFile::create(model)?;
-        let mut examples = Examples::new(place.path().parent().unwrap_or(model), card.preprocessing)?;
-        drop(place);
-
+        let mut examples = Examples::new(model, card.preprocessing, segmenter)?;
         let labelled = examples.load(datasets, &card.classes, progress)?;
-        let (learned, validation) =
-            split(labelled, &card.classes, training.validation, training.seed, progress);
-        let held_out = validation.len();
-        let mut watched = Vec::from_iter((held_out > 0).then(|| ("validation".to_string(), validation)));
-        for dataset in monitored {
-            watched.push((
-                dataset.name.clone(),
-                examples.load(std::slice::from_ref(dataset), &card.classes, progress)?,
-            ));
-        }
-        let recipe = training.recipe(card.architecture);
+        let share = training.validation_share(labelled.len());
+        let (learned, validation) = split(labelled, &card.classes, share, training.seed, progress);
+        let load = |dataset: &Dataset| {
+            Ok((dataset.name.clone(), examples.load(std::slice::from_ref(dataset), &card.classes, progress)?))
+        };
+        let monitored = monitored.iter().map(load).collect::<Result<_>>()?;
         Ok(Self {
             examples,
             learned,
-            held_out,
-            recipe,
-            watched,
-            preprocessing: card.preprocessing,
+            validation,
+            recipe: training.recipe(card.architecture),
+            monitored,
+            card,
             training,
             progress,
         })
     }
 
     /// Changes with anything that would change the trained model or its curves.
-    pub fn fingerprint(&self, card: &Card, start: &Network) -> u64 {
+    pub fn fingerprint(&self, start: &Network) -> u64 {
         let Training { epochs, seed, exact_gradients, .. } = self.training;
-        let settings = json!([card, self.recipe, start.description(), epochs, seed, exact_gradients]);
+        let settings = json!([self.card, self.recipe, start.description(), epochs, seed, exact_gradients]);
         let mut hasher = DefaultHasher::new();
-        (&self.learned, &self.watched, settings.to_string()).hash(&mut hasher);
+        (&self.learned, &self.validation, &self.monitored, settings.to_string()).hash(&mut hasher);
         // A sample of the first weights is enough to tell one start from another.
         for tensor in start.tensors().values() {
             tensor.values.iter().step_by(97).for_each(|value| value.to_bits().hash(&mut hasher));
@@ -90,45 +73,56 @@ impl<'a> Lesson<'a> {
         hasher.finish()
     }
 
-    /// Learns once from every training picture, then tests on the watched sets.
+    /// Learns from the training pictures, then tests on the validation set, if there is one, and the monitored sets.
     pub fn epoch(&self, number: usize, executor: &mut Executor, optimizer: &mut Optimizer) -> Result<Epoch> {
-        let pictures = self.learned.len() + self.watched.iter().map(|(_, set)| set.len()).sum::<usize>();
+        let validated = !self.validation.is_empty();
+        let monitored = self.monitored.iter().map(|(name, set)| (&**name, set));
+        let watched: Vec<_> =
+            validated.then_some(("validation", &self.validation)).into_iter().chain(monitored).collect();
+        let pictures = draws::epoch_len(self.card, self.learned.len())
+            + watched.iter().map(|(_, set)| set.len()).sum::<usize>();
         self.progress.begin(&format!("Epoch {number} of {}", self.training.epochs), pictures as u64);
         let mut scores = vec![Score::new("training", self.learn(executor, optimizer, number)?)];
-        for (name, set) in &self.watched {
+        for (name, set) in watched {
             scores.push(Score::new(name, self.test(executor, set)?));
         }
-        Ok(Epoch { number, validated: self.held_out > 0, scores })
+        Ok(Epoch { number, validated, scores })
     }
 
-    /// One pass in random order, with a random view of each picture.
     fn learn(&self, executor: &mut Executor, optimizer: &mut Optimizer, epoch: usize) -> Result<Outcome> {
         let seed = self.training.seed.rotate_left(32) ^ epoch as u64;
-        let mut random = Pcg64Mcg::seed_from_u64(seed);
-        let mut order = self.learned.clone();
-        order.shuffle(&mut random);
+        let count = draws::epoch_len(self.card, self.learned.len());
+        let order = draws::draw(self.card, &self.learned, count, &mut Pcg64Mcg::seed_from_u64(seed))?;
         executor.seed(!seed);
         let (steps, mut outcome) = (order.len().div_ceil(self.recipe.batch), Outcome::default());
         for step in 0..steps {
             // Equal batches: a last one of two pictures would jolt batch norm.
             let batch = &order[step * order.len() / steps..(step + 1) * order.len() / steps];
-            let (labels, views): (Vec<usize>, Vec<View>) =
-                batch.iter().map(|example| (example.label, View::random(&mut random))).unzip();
-            let pixels = self.examples.read(batch)?;
-            outcome += executor.backpropagate(&labels, |index, values| {
-                self.preprocessing.fill(&pixels[index], &views[index], values)
-            });
+            let loss = |index: usize, logits: &[f32], gradient: &mut [f32]| {
+                let (target, smoothing) = (batch[index].target(self.card), self.recipe.label_smoothing);
+                let spread = smoothing / logits.len() as f32;
+                gradient
+                    .iter_mut()
+                    .zip(softmax(logits))
+                    .for_each(|(gradient, probability)| *gradient = probability - spread);
+                gradient[target] -= 1.0 - smoothing;
+                Outcome::of(logits, target)
+            };
+            let fill = draws::filler(self.card, &self.examples.shelf, batch)?;
+            outcome += executor.backpropagate_loss(batch.len(), fill, loss).into_iter().sum();
             if !outcome.loss.is_finite() || outcome.mean_loss() > 1e4 {
                 return Err(Error::request(
                     format!("training diverged in epoch {epoch}"),
                     format!("give a --learning-rate below {}", self.recipe.learning_rate),
                 ));
             }
-            let done = (((epoch - 1) * steps + step) as f64 + 0.5) / (self.training.epochs * steps) as f64;
             optimizer.step(
                 executor,
-                (self.recipe.learning_rate * (done / WARM_UP).min(1.0) * (1.0 + (PI * done).cos()) / 2.0)
-                    as f32,
+                learning_rate(
+                    self.recipe.learning_rate,
+                    (epoch - 1) * steps + step,
+                    self.training.epochs * steps,
+                ),
             );
             self.progress.advance(batch.len() as u64);
         }
@@ -138,14 +132,16 @@ impl<'a> Lesson<'a> {
     fn test(&self, executor: &mut Executor, set: &[Example]) -> Result<Outcome> {
         let mut outcome = Outcome::default();
         for batch in set.chunks(TEST_BATCH) {
-            let pixels = self.examples.read(batch)?;
-            let logits = executor.predict(batch.len(), |index, values| {
-                self.preprocessing.fill(&pixels[index], &View::AS_TAKEN, values)
-            });
-            logits
+            let pixels = batch
                 .iter()
-                .zip(batch)
-                .for_each(|(logits, example)| outcome += Outcome::of(logits, example.label));
+                .map(|example| self.examples.shelf.read(example.slot))
+                .collect::<Result<Vec<_>>>()?;
+            let logits = executor.predict(batch.len(), |index, values| {
+                self.card.preprocessing.fill(&pixels[index], 0, values)
+            });
+            let of_classes = logits.iter().map(|logits| &logits[..self.card.classes.len()]);
+            outcome +=
+                of_classes.zip(batch).map(|(logits, example)| Outcome::of(logits, example.label)).sum();
             self.progress.advance(batch.len() as u64);
         }
         Ok(outcome)

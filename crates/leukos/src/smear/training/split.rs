@@ -90,6 +90,7 @@ mod tests {
         let example = |(slot, (label, group)): (usize, (usize, Option<usize>))| Example {
             slot,
             label,
+            dataset: 0,
             content: slot as u64,
             group: group.map(|group| group.to_string()),
         };

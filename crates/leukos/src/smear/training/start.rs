@@ -3,30 +3,34 @@
 use std::path::{Path, PathBuf};
 
 use leukos_io::{Context, Hub};
-use leukos_nn::{Network, read_tensors};
+use leukos_nn::{Description, Network, read_tensors};
 
 use super::Training;
-use crate::smear::classifier::Card;
-use crate::smear::{Architecture, Classifier, Dataset, UNIDENTIFIED, in_order};
+use crate::smear::model::{Card, Model, ModelFile};
+use crate::smear::screen::Screen;
+use crate::smear::{Architecture, Dataset, UNIDENTIFIED, in_order};
 use crate::{Error, Progress, Result};
 
-/// A continued model keeps its last layer unless there is a new class.
-pub fn start(training: &Training, datasets: &[Dataset], progress: &dyn Progress) -> Result<(Card, Network)> {
-    let classes = in_order(datasets.iter().flat_map(|dataset| &dataset.classes));
-    let earlier = training.from.as_deref().map(Classifier::open).transpose()?;
-    let architecture =
-        earlier.as_ref().map(Classifier::architecture).or(training.architecture).unwrap_or_default();
+/// A continued model keeps its classes and adds the new ones, unless the data share none with it.
+pub fn start(training: &Training, datasets: &[Dataset], progress: &dyn Progress) -> Result<Model> {
+    let earlier = training.from.as_deref().map(|path| ModelFile::open(Some(path))?.model()).transpose()?;
+    let architecture = earlier
+        .as_ref()
+        .map(|earlier| earlier.card.architecture)
+        .or(training.architecture)
+        .unwrap_or_default();
     if training.architecture.is_some_and(|asked| asked != architecture) {
         return Err(Error::request(
             format!("the model given with --from is a {}", architecture.name()),
             "leave out --arch",
         ));
     }
-    if let Some(earlier) =
-        earlier.as_ref().filter(|earlier| classes.iter().all(|class| earlier.classes().contains(class)))
-    {
-        return Ok((earlier.card.clone(), earlier.executor.network().clone()));
-    }
+    let given = in_order(datasets.iter().flat_map(|dataset| &dataset.classes));
+    let kept = earlier
+        .as_ref()
+        .map(|earlier| &earlier.card.classes)
+        .filter(|known| given.iter().any(|class| known.contains(class)));
+    let classes = in_order(given.iter().chain(kept.into_iter().flatten()));
     let source = datasets.first().map_or(Path::new("the data set"), |dataset| &dataset.source);
     if classes.len() < 2 {
         return Err(Error::unsuitable(
@@ -42,40 +46,57 @@ pub fn start(training: &Training, datasets: &[Dataset], progress: &dyn Progress)
             "rename it, or leave it out",
         ));
     }
+    if let Some(earlier) = earlier {
+        return continued(earlier, classes, training.seed, progress);
+    }
 
-    let description = architecture.description(classes.len());
-    let network = if let Some(earlier) = earlier {
-        progress.note("The data have a class that the model lacks, so its last layer starts afresh.");
-        Network::with_new_head(description, &earlier.executor.network().tensors(), training.seed)
-            .map_err(Error::internal)?
-    } else if let Some(path) = weights_file(architecture, training.weights.as_deref(), progress)? {
-        let tensors = read_tensors(&std::fs::read(&path).reading(&path)?);
-        tensors.and_then(|tensors| Network::with_new_head(description, &tensors, training.seed)).map_err(
-            |cause| {
-                let like = architecture
-                    .repository()
-                    .map(|repository| format!(", such as that of {repository}"))
-                    .unwrap_or_default();
-                let problem = format!("does not hold weights for {}: {cause}", architecture.name());
-                Error::unsuitable(
-                    &path,
-                    problem,
-                    format!("give --weights a safetensors file for that --arch{like}"),
-                )
-            },
-        )?
-    } else {
-        Network::new(description, training.seed).map_err(Error::internal)?
+    let screen = (architecture == Architecture::CellResnet).then(Screen::default);
+    let card = Card {
+        architecture,
+        classes,
+        preprocessing: architecture.preprocessing(),
+        screen,
+        training: serde_json::Value::Null,
     };
-    Ok((
-        Card {
-            architecture,
-            classes,
-            preprocessing: architecture.preprocessing(),
-            training: serde_json::Value::Null,
-        },
-        network,
-    ))
+    let description = architecture.description(card.outputs());
+    let network = match weights_file(architecture, training.weights.as_deref(), progress)? {
+        Some(path) => pretrained(architecture, description, &path, training.seed)?,
+        None => Network::new(description, training.seed).map_err(Error::internal)?,
+    };
+    Ok(Model { card, network, map: None })
+}
+
+/// The last layer keeps what it knew of each class and fault, and starts afresh for a new class.
+fn continued(earlier: Model, classes: Vec<String>, seed: u64, progress: &dyn Progress) -> Result<Model> {
+    let known = &earlier.card.classes;
+    let rows: Vec<Option<usize>> = classes
+        .iter()
+        .map(|class| known.iter().position(|known| known == class))
+        .chain((known.len()..earlier.card.outputs()).map(Some))
+        .collect();
+    let new: Vec<&str> = classes.iter().filter(|class| !known.contains(class)).map(String::as_str).collect();
+    if !new.is_empty() {
+        progress.note(&format!("New to the model: {}.", new.join(", ")));
+    }
+    let network = earlier.network.with_outputs(&rows, seed).map_err(Error::internal)?;
+    Ok(Model { card: Card { classes, ..earlier.card }, network, ..earlier })
+}
+
+fn pretrained(
+    architecture: Architecture,
+    description: Description,
+    path: &Path,
+    seed: u64,
+) -> Result<Network> {
+    let tensors = read_tensors(&std::fs::read(path).reading(path)?);
+    tensors.and_then(|tensors| Network::with_new_head(description, &tensors, seed)).map_err(|cause| {
+        let like = architecture
+            .repository()
+            .map(|repository| format!(", such as that of {repository}"))
+            .unwrap_or_default();
+        let problem = format!("does not hold weights for {}: {cause}", architecture.name());
+        Error::unsuitable(path, problem, format!("give --weights a safetensors file for that --arch{like}"))
+    })
 }
 
 /// `None` only for a network that is meant to start from random weights.

@@ -1,0 +1,191 @@
+//! Groups of options, and the library's settings that they become.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use leukos::SampleBy;
+use leukos::io::{Channel, Selection, Unit};
+use leukos::nn::Rule;
+use leukos::phase::{self, BackgroundChoice, Features};
+use leukos::smear::{Architecture, SegmenterChoice, Training};
+use leukos::som::{self, Lattice, Preset, Scaling, Threshold};
+
+use super::one_of;
+
+#[derive(Args)]
+pub struct TrainOptions {
+    /// The network; all but roc-cnn and rgb-cnn start from ImageNet weights, which are downloaded [default: cell-resnet]
+    #[arg(long, value_parser = one_of(Architecture::ALL.map(|architecture| (architecture.name(), architecture))))]
+    pub arch: Option<Architecture>,
+    /// Continue from this model, or adapt `built-in` to your laboratory
+    #[arg(long, value_name = "MODEL")]
+    pub from: Option<PathBuf>,
+    /// Take the ImageNet weights from this safetensors file, and download nothing
+    #[arg(long, value_name = "FILE")]
+    pub weights: Option<PathBuf>,
+    /// Train a new segmenter on the same pictures, or take another model's [default: that of --from, or the built-in one]
+    #[arg(long, value_name = "new|MODEL")]
+    pub segmenter: Option<PathBuf>,
+    /// Train a new segmenter, also on this table's pictures (path) and masks (mask)
+    #[arg(long, value_name = "TABLE", conflicts_with = "segmenter")]
+    pub fields: Option<PathBuf>,
+    /// Passes over the pictures
+    #[arg(long, default_value_t = Training::default().epochs)]
+    pub epochs: usize,
+    /// The share held out to pick the best epoch; 0 keeps the last [default: 0.15, or 0 with --from and under 500 pictures]
+    #[arg(long, value_name = "FRACTION")]
+    pub validation: Option<f64>,
+    /// Keep films or patients whole: a table's column, or a pattern on the file name such as '^[^_]+'
+    #[arg(long, value_name = "COLUMN|PATTERN")]
+    pub group: Option<String>,
+    /// Also draw this data set's accuracy, which is never used to choose; may be repeated
+    #[arg(long, value_name = "DATASET")]
+    pub monitor: Vec<PathBuf>,
+    /// [default: one that suits the network]
+    #[arg(long, value_parser = one_of([("sgd", Rule::Sgd), ("adamw", Rule::AdamW)]))]
+    pub optimizer: Option<Rule>,
+    /// Keep the backward pass in float32 even where bfloat16 is faster
+    #[arg(long)]
+    pub exact_gradients: bool,
+    /// Leave batch norm's statistics as they start, as cell-resnet always does
+    #[arg(long)]
+    pub freeze_norm: bool,
+    /// The peak learning rate [default: one that suits the network]
+    #[arg(long, value_name = "RATE")]
+    pub learning_rate: Option<f64>,
+    /// Decides everything random
+    #[arg(long, default_value_t = 0)]
+    pub seed: u64,
+}
+
+impl From<TrainOptions> for Training {
+    fn from(options: TrainOptions) -> Self {
+        let segmenter = match (options.segmenter, options.fields) {
+            (None, None) => SegmenterChoice::Inherited,
+            (Some(model), _) if model.as_os_str() != "new" => SegmenterChoice::Of(model),
+            (_, fields) => SegmenterChoice::New { fields },
+        };
+        Self {
+            architecture: options.arch,
+            segmenter,
+            from: options.from,
+            weights: options.weights,
+            epochs: options.epochs,
+            validation: options.validation,
+            group: options.group,
+            monitor: options.monitor,
+            optimizer: options.optimizer,
+            exact_gradients: options.exact_gradients,
+            freeze_norm: options.freeze_norm,
+            learning_rate: options.learning_rate,
+            seed: options.seed,
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct Model {
+    /// A model from `leukos train` [default: the built-in one]
+    #[arg(long, value_name = "FILE")]
+    pub model: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Table {
+    /// A .csv or .tsv file, or - [default: standard output]
+    #[arg(short, long, value_name = "TABLE")]
+    pub output: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Samples {
+    /// What makes one sample: file, folder, all, or a pattern on the file name [default: each capture, each
+    /// folder of photos]
+    #[arg(long, value_name = "RULE")]
+    pub sample_by: Option<SampleBy>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Phase")]
+pub struct Phase {
+    /// The side of a pixel in the sample [default: the file's]
+    #[arg(long, value_name = "UM")]
+    pixel_size: Option<f64>,
+    /// The light's wavelength [default: the file's]
+    #[arg(long, value_name = "NM")]
+    wavelength: Option<f64>,
+    /// auto, none, or a file of frames without cells
+    #[arg(long, value_name = "auto|none|FILE", default_value = "auto")]
+    background: PathBuf,
+    /// All features, or the paper's six
+    #[arg(long, default_value = "all", value_parser = one_of([("all", Features::All), ("paper", Features::Paper)]))]
+    features: Features,
+    /// The unit of the stored values: rad, waves, nm or um [default: the file's, or rad]
+    #[arg(long, value_name = "UNIT")]
+    phase_unit: Option<Unit>,
+    /// What one step of the stored values is worth, in that unit
+    #[arg(long, value_name = "FACTOR", allow_negative_numbers = true)]
+    phase_scale: Option<f64>,
+    /// The HDF5 data set or .npz array that holds the phase
+    #[arg(long, value_name = "NAME")]
+    dataset: Option<String>,
+    /// The channel that holds the phase, by name or from 0; `all` if the channels are really frames
+    #[arg(long)]
+    channel: Option<Channel>,
+}
+
+impl From<Phase> for phase::Settings {
+    fn from(options: Phase) -> Self {
+        let background = match options.background.to_str() {
+            Some("auto") => BackgroundChoice::Auto,
+            Some("none") => BackgroundChoice::None,
+            _ => BackgroundChoice::File(options.background),
+        };
+        Self {
+            pixel_size_um: options.pixel_size,
+            wavelength_nm: options.wavelength,
+            unit: options.phase_unit,
+            scale: options.phase_scale,
+            selection: Selection { dataset: options.dataset, channel: options.channel },
+            background,
+            features: options.features,
+        }
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Map")]
+pub struct Map {
+    /// `paper` takes the first paper's features, scaling, schedule and 2σ rule
+    #[arg(long, value_parser = one_of([("default", Preset::Default), ("paper", Preset::Paper)]))]
+    preset: Option<Preset>,
+    /// Columns and rows of nodes [default: 5√rows nodes]
+    #[arg(long, value_name = "65x22")]
+    shape: Option<Lattice>,
+    /// Passes over the rows [default: 500 updates per node, or one pass with the paper's 2σ rule]
+    #[arg(long)]
+    epochs: Option<usize>,
+    /// none, minmax, standard or whiten [default: the preset's]
+    #[arg(long)]
+    scaling: Option<Scaling>,
+    /// The share of good rows that may be flagged [default: 0.01, or the paper's 2σ rule]
+    #[arg(long, value_name = "FRACTION")]
+    false_rejection: Option<f64>,
+    /// Decides the order of rows [default: 0]
+    #[arg(long)]
+    seed: Option<u64>,
+}
+
+impl From<Map> for som::Settings {
+    fn from(options: Map) -> Self {
+        let preset = Self::of(options.preset.unwrap_or_default());
+        Self {
+            shape: options.shape,
+            epochs: options.epochs,
+            scaling: options.scaling.unwrap_or(preset.scaling),
+            threshold: options.false_rejection.map_or(preset.threshold, Threshold::FalseRejection),
+            seed: options.seed.unwrap_or(preset.seed),
+            ..preset
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! The built-in model on real pictures that it has not learned from.
+
+use std::path::{Path, PathBuf};
+
+use image::{RgbImage, imageops};
+use leukos::io::{PHOTO_EXTENSIONS, find_files, read_photo};
+
+use crate::real_data::{folder, mean_dice, workspace};
+use crate::workspace::{Row, Workspace, rows};
+
+fn pictures(set: &str) -> Vec<PathBuf> {
+    find_files(&[folder().join("smear").join(set)], PHOTO_EXTENSIONS).unwrap()
+}
+
+/// Each with its white cells' boxes: left, top, right and bottom.
+fn held_out_fields() -> Vec<(RgbImage, Vec<[f64; 4]>)> {
+    let stem = |path: &Path| path.file_stem().unwrap().to_str().unwrap().to_string();
+    let field = |path: PathBuf| {
+        let notes =
+            std::fs::read_to_string(folder().join(format!("smear/bccd/boxes/{}.xml", stem(&path)))).unwrap();
+        let sides = |object: &str| {
+            ["<xmin>", "<ymin>", "<xmax>", "<ymax>"]
+                .map(|tag| object.split(tag).nth(1).unwrap().split('<').next().unwrap().parse().unwrap())
+        };
+        (read_photo(&path).unwrap(), notes.split("<name>WBC").skip(1).map(sides).collect())
+    };
+    let is_held_out =
+        |path: &PathBuf| stem(path)["BloodImage_".len()..].parse::<usize>().unwrap() / 20 % 3 == 1;
+    pictures("bccd/fields").into_iter().filter(is_held_out).map(field).collect()
+}
+
+fn share(rows: &[Row], holds: impl Fn(&Row) -> bool) -> f64 {
+    rows.iter().filter(|row| holds(row)).count() as f64 / rows.len() as f64
+}
+
+fn figure(space: &Workspace, arguments: &str, name: &str) -> f64 {
+    space.run(&format!("evaluate {arguments} -o results.json"));
+    space.json("results.json")[0][name].as_f64().unwrap()
+}
+
+#[test]
+fn white_cells_are_found_in_fields_at_any_magnification() {
+    let Some(space) = workspace() else { return };
+    let fields = held_out_fields();
+    for scale in [0.5, 1.0, 2.5] {
+        for (index, (photo, _)) in fields.iter().enumerate() {
+            let scaled =
+                imageops::resize(photo, (640.0 * scale) as u32, (480.0 * scale) as u32, imageops::Triangle);
+            scaled.save(space.path(&format!("in/{index}.bmp"))).unwrap();
+        }
+        space.run("analyze in --sample-by file -o run");
+        let (cells, mut boxes) =
+            (space.table("run/cells.csv"), Vec::from_iter(fields.iter().map(|field| field.1.clone())));
+        let total = boxes.concat().len() as f64;
+        for cell in &cells {
+            let ([x, y], free) = (
+                ["x", "y"].map(|axis| cell.number(axis) / scale),
+                &mut boxes[cell.number("sample") as usize],
+            );
+            free.extract_if(.., |[left, top, right, bottom]| {
+                (*left..*right).contains(&x) && (*top..*bottom).contains(&y)
+            })
+            .next();
+        }
+        let matched = total - boxes.concat().len() as f64;
+        assert!(
+            matched >= 0.97 * total && matched >= 0.95 * cells.len() as f64,
+            "{scale}: {matched} of {total}, {}",
+            cells.len()
+        );
+    }
+}
+
+#[test]
+fn the_learned_nucleus_beats_the_papers() {
+    let Some(space) = workspace() else { return };
+    for set in ["jtsc", "cellavision"] {
+        let [learned, paper] =
+            ["learned", "paper"].map(|method| mean_dice(&space, set, "crops", &format!("--method {method}")));
+        assert!(learned > paper + 0.005, "{set}: {learned} against {paper}");
+    }
+}
+
+#[test]
+fn a_cell_keeps_its_class_in_a_tight_crop_and_loses_it_out_of_focus() {
+    let Some(space) = workspace() else { return };
+    let loose = rows(&space.run("classify $DATA/smear/cellavision/crops"));
+    for (index, cell) in loose.iter().enumerate() {
+        let (photo, width) =
+            (read_photo(cell.text("source").as_ref()).unwrap(), cell.number("cell_diameter_px"));
+        let [left, top] = ["x", "y"].map(|axis| (cell.number(axis) - 0.6 * width) as u32);
+        let tight =
+            imageops::crop_imm(&photo, left, top, (1.2 * width) as u32, (1.2 * width) as u32).to_image();
+        tight.save(space.path(&format!("tight/{index}.png"))).unwrap();
+        imageops::blur(&photo, 0.08 * width as f32)
+            .save(space.path(&format!("blurred/{index}.png")))
+            .unwrap();
+    }
+    let [tight, blurred] = ["tight", "blurred"].map(|folder| rows(&space.run(&format!("classify {folder}"))));
+    let as_loose = |cell: &Row| &loose[cell.number("id") as usize];
+    let named: Vec<Row> = tight.into_iter().filter(|cell| !as_loose(cell).flag("outlier")).collect();
+    assert!(
+        named.len() >= 30
+            && share(&named, |cell| cell.text("likeliest") == as_loose(cell).text("class")) >= 0.9
+    );
+    assert!(
+        share(&blurred, |cell| cell.text("class") == "unidentified" && cell.text("reason") == "out of focus")
+            >= 0.8
+    );
+}
+
+#[test]
+fn adapting_on_a_hundred_cells_halves_the_errors_and_keeps_the_other_classes() {
+    let Some(space) = workspace() else { return };
+    let mut tables = [(); 2].map(|()| "path,label\n".to_string());
+    for (index, file) in pictures("jtsc/crops").iter().enumerate() {
+        tables[usize::from(index % 3 > 0)] +=
+            &format!("{},{}\n", file.display(), file.parent().unwrap().file_name().unwrap().display());
+    }
+    space.write("own.csv", &tables[0]);
+    space.write("rest.csv", &tables[1]);
+    space.run("train own.csv --from built-in -o adapted");
+    let [before, after] = ["built-in", "adapted"]
+        .map(|model| 1.0 - figure(&space, &format!("rest.csv --model {model}"), "accuracy"));
+    assert!(after <= before / 2.0, "{before} to {after}");
+    let immature = rows(&space.run("classify $DATA/smear/pbc/ig --model adapted"));
+    assert!(
+        share(&immature, |cell| ["immature_granulocyte", "unidentified"].contains(&cell.text("class")))
+            >= 0.8
+    );
+}
+
+#[test]
+fn a_new_segmenter_learns_from_drafted_masks() {
+    let Some(space) = workspace() else { return };
+    let messages =
+        space.exits(0, "train $DATA/smear/raabin --from built-in --segmenter new --epochs 1 -o model").1;
+    assert!(messages.contains("Trained the outliner") && !space.path("model.segmenter.checkpoint").exists());
+    let [new, built_in] = ["model", "built-in"]
+        .map(|model| mean_dice(&space, "cellavision", "crops", &format!("--crops --model {model}")));
+    assert!(new > 0.85 && new != built_in, "{new}");
+}

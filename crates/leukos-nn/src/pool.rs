@@ -1,0 +1,50 @@
+//! One network for many threads, and for images of many sizes.
+
+use std::sync::{Mutex, PoisonError};
+
+use crate::{Error, Executor, Network};
+
+/// Idle executors kept for each thread. The one that was used longest ago goes first.
+const KEPT: usize = 12;
+
+/// Lends each caller an executor that is planned for the size of its image.
+pub struct Pool {
+    network: Network,
+    idle: Mutex<Vec<Executor>>,
+}
+
+impl Pool {
+    /// Plans nothing until an image comes.
+    pub fn new(network: Network) -> Self {
+        Self { network, idle: Mutex::default() }
+    }
+
+    /// The network as it was given.
+    pub fn network(&self) -> &Network {
+        &self.network
+    }
+
+    /// The logits of one image. Fails if the network cannot take that size.
+    ///
+    /// # Panics
+    /// If `image` does not have the given size.
+    pub fn logits(&self, height: usize, width: usize, image: &[f32]) -> Result<Vec<f32>, Error> {
+        let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+        let fits = |executor: &Executor| {
+            let input = executor.network().description().input;
+            (input.height, input.width) == (height, width)
+        };
+        let planned = idle().extract_if(.., |executor| fits(executor)).next();
+        let mut executor = match planned {
+            Some(executor) => executor,
+            None => Executor::new(self.network.resized(height, width)?),
+        };
+        let logits = executor.logits(image).swap_remove(0);
+        let mut idle = idle();
+        idle.push(executor);
+        if idle.len() > KEPT * rayon::current_num_threads() {
+            idle.remove(0);
+        }
+        Ok(logits)
+    }
+}

@@ -1,0 +1,61 @@
+//! Stained pictures: find, outline, measure, name and screen their cells.
+
+use super::Job;
+use crate::run::Draft;
+use crate::run::thumbnail::Thumbnail;
+use crate::samples::{IDENTITY, folder_and_class, identity};
+use crate::smear::{BUILT_IN, Cell, Classifier, Framing, columns};
+use crate::{Model, Record, Result, Screening};
+
+pub fn analyze(job: Job, record: &mut Record) -> Result<Draft> {
+    let mut classifier = Classifier::open(job.analysis.model.as_deref())?;
+    let (framing, classes) =
+        (if job.analysis.crops { Framing::Crop } else { Framing::Field }, classifier.classes().to_vec());
+    let labels: Vec<_> = job.files.iter().map(|file| folder_and_class(file).1).collect();
+    let labelled = labels.iter().any(Option::is_some);
+    let first = IDENTITY.into_iter().chain(["at_edge"]).chain(labelled.then_some("label")).map(String::from);
+    let mut draft = Draft::create(job.output, &first.chain(columns(&classes)).collect::<Vec<_>>())?;
+
+    let mut cut = 0;
+    let mut add = |(file, cells): (usize, Vec<(Cell, Thumbnail)>)| {
+        record.frames += 1;
+        record.sample_names.push(job.samples[file].clone());
+        record.empty.extend(cells.is_empty().then(|| job.files[file].display().to_string()));
+        cells.iter().try_for_each(|(cell, thumbnail)| {
+            cut += usize::from(cell.outline.at_edge);
+            let identity = identity(draft.cells, &job.samples[file], &job.files[file], 0, cell.centroid());
+            let first = identity
+                .into_iter()
+                .chain([cell.outline.at_edge.into()])
+                .chain(labelled.then(|| labels[file].into()));
+            draft.add(first.chain(cell.values(&classes)), thumbnail)
+        })
+    };
+    record.skipped = classifier.for_each_chunk(
+        "Analysing",
+        (job.files, framing),
+        job.progress,
+        Thumbnail::of_cell,
+        |chunk| chunk.into_iter().try_for_each(&mut add),
+    )?;
+
+    record.screening = match classifier.map() {
+        Some(map) => {
+            draft.keep_detector(map)?;
+            let note = "A cell that is strange to the model, or lies between its classes, is counted as unidentified. \
+                        Some abnormal cells still get a normal name, so a count without any does not rule them out.";
+            Screening { columns: Vec::new(), ..Screening::by(map, "model", note) }
+        }
+        None => Screening {
+            note: "This model does not screen: a smudge, a blast or a blurred cell is named like any other."
+                .into(),
+            ..Screening::default()
+        },
+    };
+    if 2 * cut > record.frames && draft.cells < 2 * cut {
+        record.screening.note += " Most cells are cut by the edge, and so are not counted. If each picture shows one cell, add --crops.";
+    }
+    let path = job.analysis.model.as_ref().map_or(BUILT_IN.into(), |path| path.display().to_string());
+    record.model = Some(Model { path, architecture: classifier.architecture().name().into(), classes });
+    Ok(draft)
+}

@@ -1,0 +1,161 @@
+//! The report's content for stained cells.
+
+use std::collections::HashMap;
+
+use super::gallery::{Choice, Gallery};
+use super::{MOST_ROWS, Section, Table, Tile, capitalised, counted, grouped, histogram};
+use crate::smear::{BUILT_IN, ERYTHROBLAST, PLATELET, UNIDENTIFIED, in_order};
+use crate::{ClassCount, Model, Result, Run, SampleSummary, Summary};
+
+pub fn describe(run: &Run, summary: &Summary, model: &Model) -> Result<(Vec<Tile>, Vec<Section>)> {
+    let lines = summary.samples.iter().flat_map(|sample| &sample.differential);
+    let unidentified = lines.filter(|line| line.class == UNIDENTIFIED).map(|line| line.count).sum();
+    let tiles = vec![
+        Tile::new(
+            summary.samples.iter().filter_map(|sample| sample.white_cells).sum(),
+            "white cells counted",
+        ),
+        Tile::new(unidentified, "of them unidentified"),
+        Tile::new(summary.counts.at_edge, "cut by the edge, not counted"),
+        Tile::new(summary.record.empty.len(), "pictures with no white cell"),
+    ];
+    let labels: Vec<(String,)> = match run.has_column("label")? {
+        true => run.rows("SELECT DISTINCT label FROM cells WHERE label IS NOT NULL", [])?,
+        false => Vec::new(),
+    };
+    let labels = in_order(labels.iter().map(|(label,)| label));
+
+    let mut sections = vec![differentials(run, summary, model, &labels)?];
+    let pictured = [unnamed(run)?, named(run, model)?, shapes(run, summary, &labels)?];
+    sections.extend(pictured.into_iter().filter(|section| !section.galleries.is_empty()));
+    if !summary.record.empty.is_empty() {
+        let table = Table::new("", &["File"], summary.record.empty.iter().map(|path| vec![path.clone()]));
+        sections.push(Section { tables: vec![table], ..Section::new("Pictures with no white cell", "") });
+    }
+    Ok((tiles, sections))
+}
+
+fn spoken(class: &str) -> String {
+    class.replace('_', " ")
+}
+
+fn differentials(run: &Run, summary: &Summary, model: &Model, labels: &[String]) -> Result<Section> {
+    let source = match &*model.path {
+        BUILT_IN => "the built-in model".into(),
+        path => format!("the {} model {path}", model.architecture),
+    };
+    let text = format!(
+        "Classes come from {source}. The exact 95% intervals cover counting error only. They do not cover the model's \
+         mistakes, or how the film was spread and which fields were chosen, so look at the cells below. For research use."
+    );
+    let mut tables: Vec<Table> = summary.samples.iter().take(MOST_ROWS).map(differential).collect();
+    if !labels.is_empty() {
+        tables.push(against_folders(run, model, labels)?);
+    }
+    Ok(Section { tables, ..Section::new("Differential count", text) })
+}
+
+fn differential(sample: &SampleSummary) -> Table {
+    let is_white = |line: &&ClassCount| line.class != PLATELET && line.class != ERYTHROBLAST;
+    let (white, others): (Vec<_>, Vec<_>) = sample.differential.iter().partition(is_white);
+    let row = |line: &&ClassCount| {
+        let [share, interval] = line.share.map_or(Default::default(), |share| {
+            [format!("{:.1}%", share.percent), format!("{:.1} to {:.1}", share.low, share.high)]
+        });
+        vec![spoken(&line.class), grouped(line.count), share, interval]
+    };
+    let beside = others.iter().filter(|line| line.count > 0 || line.class == ERYTHROBLAST).map(|line| {
+        let per_100 = sample.erythroblasts_per_100_white_cells.filter(|_| line.class == ERYTHROBLAST);
+        counted(line.count, &line.class)
+            + &per_100.map(|rate| format!(" ({rate:.1} per 100 white cells)")).unwrap_or_default()
+    });
+    let beside: Vec<String> =
+        beside.chain([counted(sample.counts.at_edge, "cell") + " cut by the edge"]).collect();
+    let caption = format!("{}: {}", sample.name, counted(sample.white_cells.unwrap_or(0), "white cell"));
+    Table {
+        bars: white.iter().map(|line| line.share).collect(),
+        note: format!("Not in the count: {}.", beside.join(", ")),
+        ..Table::new(&caption, &["Class", "Cells", "Of white cells", "95% interval"], white.iter().map(row))
+    }
+}
+
+fn against_folders(run: &Run, model: &Model, labels: &[String]) -> Result<Table> {
+    let pairs: Vec<(String, String, u32)> =
+        run.rows("SELECT label, class, count(*) FROM cells WHERE label IS NOT NULL GROUP BY 1, 2", [])?;
+    let pairs: HashMap<_, _> =
+        pairs.iter().map(|(label, class, count)| ((label, class.as_str()), *count as usize)).collect();
+    let names: Vec<&str> = model.classes.iter().map(String::as_str).chain([UNIDENTIFIED]).collect();
+    let row = |label| {
+        let counts = names.iter().map(|&class| grouped(pairs.get(&(label, class)).copied().unwrap_or(0)));
+        [spoken(label)].into_iter().chain(counts).collect()
+    };
+    let header: Vec<String> = ["Filed as"].iter().chain(&names).map(|name| spoken(name)).collect();
+    let caption = "The model's classes against the folders that the pictures were in";
+    Ok(Table::new(caption, &Vec::from_iter(header.iter().map(String::as_str)), labels.iter().map(row)))
+}
+
+fn unnamed(run: &Run) -> Result<Section> {
+    let text =
+        "These need a person's eye. They count as white cells. Each caption is the model's likeliest class.";
+    let mut section = Section::new("Unidentified cells", text);
+    let choice = Choice {
+        condition: "class = 'unidentified' AND NOT at_edge AND reason = ?1",
+        order: "outlier_score DESC",
+        caption: "replace(likeliest, '_', ' ') || '?'",
+        most: 32,
+        overlay: false,
+    };
+    let reasons = "SELECT reason FROM cells WHERE reason IS NOT NULL GROUP BY 1 ORDER BY count(*) DESC, 1";
+    for (reason,) in run.rows::<(String,)>(reasons, [])? {
+        section.galleries.extend(Gallery::of(run, capitalised(&reason), &choice, [&reason])?);
+    }
+    Ok(section)
+}
+
+fn named(run: &Run, model: &Model) -> Result<Section> {
+    let mut section = Section::new(
+        "Cells by class",
+        "From the least to the most confident. Hover over a cell for its file.",
+    );
+    let choice = Choice {
+        condition: "class = ?1 AND NOT at_edge",
+        order: "confidence",
+        caption: "format('%.0f%%', 100 * confidence)",
+        most: 16,
+        overlay: false,
+    };
+    for class in &model.classes {
+        section.galleries.extend(Gallery::of(run, capitalised(&spoken(class)), &choice, [class])?);
+    }
+    let cut = Choice { condition: "at_edge", caption: "replace(class, '_', ' ')", ..choice };
+    section.galleries.extend(Gallery::of(run, "Cut by the edge, and not counted".into(), &cut, [])?);
+    Ok(section)
+}
+
+fn shapes(run: &Run, summary: &Summary, labels: &[String]) -> Result<Section> {
+    let text = "The nucleus is outlined in yellow. The ROC, its convex hull without the nucleus itself, is tinted turquoise. \
+                Cells go from lobed to round, and each caption is the solidity: the nucleus's share of its hull.";
+    let mut section = Section::new("Nucleus and convex hull", text);
+    let choice = Choice {
+        condition: "NOT at_edge",
+        order: "nucleus_solidity",
+        caption: "format('%.2f', nucleus_solidity)",
+        most: 16,
+        overlay: true,
+    };
+    for label in labels {
+        let choice = Choice { condition: "label = ?1", most: 8, ..choice };
+        section.galleries.extend(Gallery::of(run, format!("Filed as {}", spoken(label)), &choice, [label])?);
+    }
+    if labels.is_empty() {
+        section.galleries.extend(Gallery::of(run, "All cells".into(), &choice, [])?);
+    }
+    for (column, titles) in [
+        ("cell_diameter_px", ["cell diameter", "pixels"]),
+        ("nucleus_cell_ratio", ["nucleus's share of the cell", ""]),
+        ("nucleus_solidity", ["nucleus solidity", ""]),
+    ] {
+        section.figures.extend(histogram(run, summary, column, "NOT at_edge", titles)?);
+    }
+    Ok(section)
+}

@@ -1,0 +1,179 @@
+//! Deciding whether a cell gets its likeliest name: by faults, by the map of embeddings, and by confidence.
+
+use leukos_nn::{most_likely, softmax};
+use leukos_som::{Hit, Verdict};
+use serde::{Deserialize, Serialize};
+
+/// What is no cell with more than this probability is dropped.
+const SPURIOUS: f32 = 0.8;
+
+/// Why a cell gets no name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Doubt {
+    /// It looks like red cells, or a deposit of stain.
+    NoCell,
+    /// It is out of focus.
+    Blurred,
+    /// It is two cells.
+    Doublet,
+    /// It is a bare, smeared nucleus.
+    Smudged,
+    /// It has a large nucleus and little cytoplasm.
+    BlastLike,
+    /// Its embedding lies far from every node of the model's map.
+    Unfamiliar,
+    /// No class is likely enough.
+    Unsure,
+}
+
+/// A model's limits for naming a cell.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Screen {
+    /// Their logits follow those of the classes.
+    pub faults: Vec<Doubt>,
+    /// Logits are divided by this, so that probabilities match how often they come true.
+    pub temperature: f32,
+    /// The probability that the likeliest class needs.
+    pub least_confidence: f32,
+    /// The probability that all faults together may have.
+    pub most_fault: f32,
+}
+
+/// The answer for one cell.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Prediction {
+    /// One for each of the model's classes, given that the cell belongs to one of them.
+    pub probabilities: Vec<f32>,
+    /// The strongest ground for giving no name, if it is strong enough.
+    pub doubt: Option<Doubt>,
+    /// That ground's strength over its limit, so above 1 with a doubt. `None` for a model that does not screen.
+    pub strangeness: Option<f32>,
+    /// The nearest node of the model's map.
+    pub hit: Option<Hit>,
+    /// Whether it is almost surely no cell at all.
+    pub(super) spurious: bool,
+}
+
+impl Doubt {
+    /// Those that a network learns beside its classes, from cells that are spoiled on purpose.
+    pub(super) const FAULTS: [Self; 5] =
+        [Self::NoCell, Self::Blurred, Self::Doublet, Self::Smudged, Self::BlastLike];
+
+    /// In the words of the `reason` column.
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::NoCell => "not like a white cell",
+            Self::Blurred => "out of focus",
+            Self::Doublet => "two cells",
+            Self::Smudged => "smudged or broken",
+            Self::BlastLike => "large nucleus with little cytoplasm",
+            Self::Unfamiliar => "unlike the cells that the model knows",
+            Self::Unsure => "between classes",
+        }
+    }
+}
+
+impl Default for Screen {
+    fn default() -> Self {
+        Self { faults: Doubt::FAULTS.into(), temperature: 1.0, least_confidence: 0.7, most_fault: 0.5 }
+    }
+}
+
+impl Prediction {
+    /// `paired` says that the picture shows two cells.
+    pub(super) fn new(
+        logits: &[f32],
+        screen: Option<&Screen>,
+        verdict: Option<Verdict>,
+        paired: bool,
+    ) -> Self {
+        let Some(screen) = screen else {
+            return Self {
+                probabilities: softmax(logits),
+                doubt: None,
+                strangeness: None,
+                hit: None,
+                spurious: false,
+            };
+        };
+        let logits: Vec<f32> = logits.iter().map(|logit| logit / screen.temperature).collect();
+        let (classes, all) = (logits.len() - screen.faults.len(), softmax(&logits));
+        let (probabilities, faults) = (softmax(&logits[..classes]), &all[classes..]);
+        let fault = screen.faults.get(most_likely(faults)).copied();
+        // Where several hold, the earlier one says more.
+        let grounds = [
+            (Some(Doubt::Doublet), 2.0 * f32::from(paired)),
+            (fault, faults.iter().sum::<f32>() / screen.most_fault),
+            (Some(Doubt::Unfamiliar), verdict.map_or(0.0, |verdict| verdict.score)),
+            (
+                Some(Doubt::Unsure),
+                (1.0 - probabilities[most_likely(&probabilities)]) / (1.0 - screen.least_confidence),
+            ),
+        ];
+        Self {
+            doubt: grounds
+                .iter()
+                .find(|(_, strength)| strength.is_nan() || *strength > 1.0)
+                .and_then(|ground| ground.0),
+            strangeness: Some(grounds.iter().map(|ground| ground.1).fold(0.0, f32::max)),
+            hit: verdict.and_then(|verdict| verdict.hit),
+            spurious: screen
+                .faults
+                .iter()
+                .zip(faults)
+                .any(|(&fault, &probability)| fault == Doubt::NoCell && probability > SPURIOUS),
+            probabilities,
+        }
+    }
+
+    /// The position of the likeliest class, whether or not the cell is given its name.
+    pub fn likeliest(&self) -> usize {
+        most_likely(&self.probabilities)
+    }
+
+    /// The position of the cell's class; `None` is unidentified.
+    pub fn class(&self) -> Option<usize> {
+        self.doubt.is_none().then(|| self.likeliest())
+    }
+}
+
+/// An embedding as the map takes it. Its length follows the picture's contrast more than the kind of cell.
+pub(super) fn direction(embedding: Vec<f32>) -> impl Iterator<Item = f32> {
+    let length = embedding.iter().map(|value| value * value).sum::<f32>().sqrt().max(1e-12);
+    embedding.into_iter().map(move |value| value / length)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Two classes, then the five faults, from their odds at a temperature of 2.
+    fn predict(odds: [f32; 7], paired: bool) -> Prediction {
+        let screen = Screen { temperature: 2.0, least_confidence: 0.7, most_fault: 0.5, ..Screen::default() };
+        Prediction::new(&odds.map(|odds| 2.0 * odds.max(1e-9).ln()), Some(&screen), None, paired)
+    }
+
+    #[test]
+    fn each_ground_for_doubt_has_its_limit() {
+        let sure = predict([1.0, 4.0, 0.0, 0.0, 0.0, 0.0, 0.0], false);
+        assert_eq!(sure.class(), Some(1));
+        assert!(
+            (sure.probabilities[1] - 0.8).abs() < 1e-6
+                && (sure.strangeness.unwrap() - 2.0 / 3.0).abs() < 1e-5
+        );
+        for (odds, paired, doubt) in [
+            ([1.0, 2.0, 0.0, 0.0, 0.0, 0.0, 0.0], false, Doubt::Unsure),
+            ([1.0, 4.0, 0.0, 0.0, 0.0, 0.0, 0.0], true, Doubt::Doublet),
+            ([1.0, 4.0, 0.0, 2.0, 0.0, 1.0, 3.0], false, Doubt::BlastLike),
+            ([1.0, 4.0, 6.0, 0.0, 0.0, 0.0, 0.0], false, Doubt::NoCell),
+        ] {
+            let found = predict(odds, paired);
+            assert_eq!(
+                (found.class(), found.doubt, found.likeliest(), found.spurious),
+                (None, Some(doubt), 1, false)
+            );
+        }
+        assert!(predict([1.0, 1.0, 99.0, 0.0, 0.0, 0.0, 0.0], false).spurious);
+    }
+}

@@ -1,0 +1,215 @@
+//! One cell's nucleus and cytoplasm, and their measurements.
+
+use std::ops::Range;
+
+use image::RgbImage;
+use leukos_io::Value;
+
+use crate::mask::{Piece, area};
+use crate::smear::density::{Light, Window, size};
+use crate::smear::raster::{Point, Raster, between, distance, mix};
+use crate::smear::specimen::{CYTOPLASM, NUCLEUS, diameter};
+use crate::{Mask, Result};
+
+/// Pieces of nucleus under this share of the largest are dropped.
+const SMALLEST_PIECE: f32 = 0.04;
+/// A nucleus covers at least this many pixels of its window's grid.
+const FEWEST_PIXELS: usize = 60;
+/// A cell is cut if this share of its boundary meets the picture's edge or the rim, at this distance on the grid.
+const CUT: f32 = 0.14;
+const REACH: usize = 3;
+
+/// One cell's nucleus and cytoplasm. Places and areas are in pixels of its picture.
+#[derive(Clone, Debug)]
+pub struct Outline {
+    /// Whether the picture's edge, or the dark rim of an eyepiece, cuts the cell.
+    pub at_edge: bool,
+    /// Whether a picture of one cell shows a second one that is as near to its middle.
+    pub paired: bool,
+    /// Whether it is as small as a platelet among its red cells.
+    pub(in crate::smear) small: bool,
+    pub(in crate::smear) light: Light,
+    pub(super) window: Window,
+    /// Over the window: above zero in the cell, and in the nucleus.
+    pub(super) logits: Raster<2>,
+    /// The cell, the nucleus and its hull.
+    pub(super) shapes: [Shape; 3],
+    pub(super) pieces: usize,
+}
+
+/// A mask's measurements, in pixels of the picture.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Shape {
+    centroid: Point,
+    area: f32,
+    eccentricity: f32,
+}
+
+impl Outline {
+    /// The names of [`Outline::measurements`].
+    pub const MEASUREMENTS: [&str; 10] = [
+        "cell_area_px",
+        "cell_diameter_px",
+        "cell_eccentricity",
+        "nucleus_area_px",
+        "nucleus_cell_ratio",
+        "nucleus_eccentricity",
+        "hull_area_px",
+        "roc_area_px",
+        "nucleus_solidity",
+        "nucleus_pieces",
+    ];
+
+    /// Keeps the largest piece of cell, and the nucleus in it. `None` without a nucleus.
+    pub(super) fn new(
+        photo: &RgbImage,
+        window: Window,
+        light: Light,
+        ring: Option<Mask>,
+        mut logits: Raster<2>,
+    ) -> Option<Self> {
+        logits.pixels.iter_mut().for_each(|[cell, nucleus]| *cell = cell.max(*nucleus));
+        let largest = logits.mask(|[cell, _]| cell > 0.0).into_pieces().into_iter().max_by_key(area)?;
+        let cell = keep(&mut logits, 0, &[largest]);
+        let mut pieces = logits.mask(|[cell, nucleus]| cell.min(nucleus) > 0.0).into_pieces();
+        let most = pieces.iter().map(area).max().filter(|&most| most >= FEWEST_PIXELS)?;
+        pieces.retain(|piece| area(piece) as f32 >= SMALLEST_PIECE * most as f32);
+        let nucleus = keep(&mut logits, 1, &pieces);
+
+        let shapes = [&cell, &nucleus, &nucleus.convex_hull()].map(|mask| Shape {
+            centroid: window.to_photo(logits.side, mask.centroid().map(|place| place as f32)),
+            area: mask.area() as f32 * (window.side / logits.side as f32).powi(2),
+            eccentricity: mask.eccentricity() as f32,
+        });
+        let is_blind = |point: Point| {
+            let place = window.to_photo(logits.side, point);
+            (0..2).any(|axis| !(0.0..size(photo)[axis] - 1.0).contains(&place[axis]))
+                || ring.as_ref().is_some_and(|ring| ring.at(point[0] as usize, point[1] as usize))
+        };
+        Some(Self {
+            at_edge: is_cut(&cell, is_blind),
+            paired: false,
+            small: false,
+            light,
+            window,
+            shapes,
+            pieces: pieces.len(),
+            logits,
+        })
+    }
+
+    /// The cell's centroid, `[x, y]`.
+    pub fn centroid(&self) -> [f32; 2] {
+        self.shapes[0].centroid
+    }
+
+    /// The square around a disc as large as the cell.
+    pub(in crate::smear) fn bounds(&self) -> Window {
+        Window { centre: self.centroid(), side: diameter(self.shapes[0].area) }
+    }
+
+    /// Halfway between the cell's and the hull's bounds, which is steadier than either.
+    pub(in crate::smear) fn core(&self) -> Window {
+        let [cell, _, hull] = self.shapes;
+        Window {
+            centre: mix(cell.centroid, hull.centroid, 0.5),
+            side: diameter((cell.area * hull.area).sqrt()),
+        }
+    }
+
+    /// 255 on the nucleus, 128 on the cytoplasm and 0 elsewhere, where some columns and rows of the picture cross.
+    fn levels_at(&self, [columns, rows]: [&[f32]; 2]) -> Vec<u8> {
+        let side = self.logits.side;
+        let on_grid = |axis: usize, place: f32| {
+            let place = self.window.to_grid(side, [place; 2])[axis];
+            (-0.5..=side as f32 - 0.5).contains(&place).then(|| between(side, place))
+        };
+        let columns: Vec<_> = columns.iter().map(|&x| on_grid(0, x)).collect();
+        let (mut levels, mut line) = (vec![0; columns.len() * rows.len()], Vec::new());
+        for (levels, &y) in levels.chunks_mut(columns.len().max(1)).zip(rows) {
+            let Some((top, bottom, down)) = on_grid(1, y) else { continue };
+            let [top, bottom] = [top, bottom].map(|row| &self.logits.pixels[row * side..][..side]);
+            line.clear();
+            line.extend(top.iter().zip(bottom).map(|(&top, &bottom)| mix(top, bottom, down)));
+            for (level, column) in levels.iter_mut().zip(&columns) {
+                *level = match column.map(|(left, right, across)| mix(line[left], line[right], across)) {
+                    Some([_, nucleus]) if nucleus > 0.0 => NUCLEUS,
+                    Some([cell, _]) if cell > 0.0 => CYTOPLASM,
+                    _ => 0,
+                };
+            }
+        }
+        levels
+    }
+
+    /// The level of each pixel of a window's grid.
+    pub(in crate::smear) fn levels(&self, window: Window, grid: usize) -> Vec<u8> {
+        let [columns, rows] = [0, 1].map(|axis| {
+            Vec::from_iter((0..grid).map(|place| window.to_photo(grid, [place as f32; 2])[axis]))
+        });
+        self.levels_at([&columns, &rows])
+    }
+
+    /// A picture of `side` pixels that is `width` diameters of the cell wide, and its levels.
+    pub(crate) fn portrait(&self, photo: &RgbImage, width: f32, side: usize) -> Result<(RgbImage, Vec<u8>)> {
+        let window = self.bounds().scaled(width);
+        Ok((window.cut(photo, side, self.light.0)?, self.levels(window, side)))
+    }
+
+    /// The columns and rows of `photo` that hold the cell, and their levels: 255 nucleus, 128 cytoplasm, 0 elsewhere.
+    pub fn patch(&self, photo: &RgbImage) -> ([Range<usize>; 2], Vec<u8>) {
+        let stretches = self.window.within(size(photo));
+        let [columns, rows] =
+            stretches.clone().map(|stretch| Vec::from_iter(stretch.map(|place| place as f32)));
+        (stretches, self.levels_at([&columns, &rows]))
+    }
+
+    pub(super) fn is_same_cell(&self, other: &Self) -> bool {
+        let holds = |cell: &Self, [x, y]: Point| cell.levels_at([&[x], &[y]]) != [0];
+        let [first, second] = [self, other].map(|outline| outline.shapes[1].centroid);
+        distance(first, second) < self.window.side + other.window.side
+            && (holds(self, second) || holds(other, first))
+    }
+
+    /// In the order of [`Outline::MEASUREMENTS`].
+    pub fn measurements(&self) -> [Value; 10] {
+        let [cell, nucleus, hull] = self.shapes;
+        let [cell_area, nucleus_area, hull_area] = self.shapes.map(|shape| shape.area.round() as usize);
+        [
+            cell_area.into(),
+            diameter(cell.area).into(),
+            cell.eccentricity.into(),
+            nucleus_area.into(),
+            (nucleus.area / cell.area).into(),
+            nucleus.eccentricity.into(),
+            hull_area.into(),
+            (hull_area - nucleus_area).into(),
+            (nucleus.area / hull.area).into(),
+            self.pieces.into(),
+        ]
+    }
+}
+
+/// Takes one channel's logits below zero outside `pieces`, and returns their mask.
+fn keep(logits: &mut Raster<2>, channel: usize, pieces: &[Piece]) -> Mask {
+    let mask = Mask::of_pieces(logits.side, logits.side, pieces);
+    for (pixel, _) in logits.pixels.iter_mut().zip(&mask.pixels).filter(|(_, kept)| !**kept) {
+        pixel[channel] = -pixel[channel].abs();
+    }
+    mask
+}
+
+fn is_cut(cell: &Mask, is_blind: impl Fn(Point) -> bool) -> bool {
+    let (mut boundary, mut blind) = (0, 0);
+    for [x, y] in cell.points() {
+        for [right, down] in [[1, 0], [-1, 0], [0, 1], [0, -1]] {
+            if !cell.at(x.wrapping_add_signed(right), y.wrapping_add_signed(down)) {
+                boundary += 1;
+                let beyond =
+                    [(x, right), (y, down)].map(|(place, way)| place as f32 + (REACH as isize * way) as f32);
+                blind += usize::from(is_blind(beyond));
+            }
+        }
+    }
+    blind as f32 > CUT * boundary as f32
+}
