@@ -14,7 +14,7 @@ from typing import Any
 from scipy.stats import binomtest
 
 import raabin
-from programs import LEUKOS, build
+from programs import LEUKOS, build, print_table
 
 SMALL = ["roc-cnn", "rgb-cnn"]
 PRETRAINED = ["mobilenet-v2", "resnet18", "vgg16", "mnasnet", "resnext50"]
@@ -27,7 +27,9 @@ def parameter_count(model: Path) -> int:
     with model.open("rb") as file:
         header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
     trained = [entry for name, entry in header.items() if name != "__metadata__" and ".running_" not in name]
-    return sum((entry["data_offsets"][1] - entry["data_offsets"][0]) // 4 for entry in trained)
+    return sum(
+        (entry["data_offsets"][1] - entry["data_offsets"][0]) // 4 for entry in trained if entry["dtype"] == "F32"
+    )
 
 
 def run(architecture: str, fold: Path, seed: int, others: list[Path], options: list[str]) -> list[Evaluation] | None:
@@ -68,11 +70,6 @@ def balanced(runs: list[Evaluation]) -> str:
     values = [100 * run["balanced_accuracy"] for run in runs]
     spread = f" [{min(values):.1f}–{max(values):.1f}]" if len(values) > 1 else ""
     return f"{statistics.mean(values):.1f}{spread}"
-
-
-def print_table(title: str, rows: list[list[str]]) -> None:
-    rows.insert(1, ["---"] * len(rows[0]))
-    print(f"\n{title}\n\n" + "\n".join(f"| {' | '.join(row)} |" for row in rows))
 
 
 def main() -> None:

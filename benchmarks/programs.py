@@ -18,6 +18,20 @@ def build() -> None:
         subprocess.run(["cargo", "build", "--quiet", "--release", "--workspace"], cwd=ROOT, check=True)
 
 
+def leukos(*arguments: object, quiet: bool = True) -> str:
+    """Status 3 only says that some file was left out: PBC holds one that is no image."""
+    command = [str(part) for part in (LEUKOS, *arguments, *["--quiet"] * quiet)]
+    done = subprocess.run(command, check=False, stdout=subprocess.PIPE, text=True)
+    if done.returncode != 3:
+        done.check_returncode()
+    return done.stdout
+
+
+def print_table(title: str, rows: list[list[str]]) -> None:
+    rows = [rows[0], ["---"] * len(rows[0]), *rows[1:]]
+    print(f"\n{title}\n\n" + "\n".join(f"| {' | '.join(row)} |" for row in rows), flush=True)
+
+
 def harness(*arguments: object) -> str:
     command = [str(part) for part in (LEUKOS.with_name("leukos-harness"), *arguments)]
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout

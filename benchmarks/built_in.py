@@ -1,0 +1,202 @@
+"""Trains the built-in model, and measures its recipe with whole laboratories left out.
+
+Prints Markdown tables. Finished models are kept in the work folder, so the command can be repeated.
+"""
+
+import argparse
+import csv
+import io
+import json
+import random
+import shutil
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+import outlines
+from laboratories import bccd_is_held_out, pictures_in, write, write_tables
+from programs import ROOT, build, leukos, print_table
+
+NORMAL = ["neutrophil", "lymphocyte", "monocyte", "eosinophil", "basophil"]
+# What each model learns from. The two that only serve as measures get fewer epochs.
+RECIPES = {
+    "built-in": "raabin.csv pbc.csv --fields bccd-fields.csv",
+    "raabin": "raabin.csv --segmenter new --epochs 8",
+    "without-bccd": "raabin.csv pbc.csv --segmenter new --epochs 6",
+}
+ADAPTED_ON = 100
+
+
+def trained(name: str, work: Path) -> Path:
+    model = work / f"{name}.safetensors"
+    if not model.exists():
+        leukos(
+            "train",
+            *(work / word if ".csv" in word else word for word in RECIPES[name].split()),
+            "-o",
+            model,
+            quiet=False,
+        )
+    return model
+
+
+def evaluate(model: Path | str, cells: Path) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as folder:
+        leukos("evaluate", cells, "--model", model, "-o", f"{folder}/results.json")
+        return dict(json.loads(Path(folder, "results.json").read_text(encoding="utf-8"))[0])
+
+
+def classify(model: Path | str, pictures: list[Path]) -> list[dict[str, str]]:
+    return list(csv.DictReader(io.StringIO(leukos("classify", *pictures, "--model", model))))
+
+
+def percent(share: float | None) -> str:
+    return "" if share is None else f"{100 * share:.1f}"
+
+
+def accuracy_row(results: dict[str, Any]) -> list[str]:
+    """Over the five normal classes, though the model may answer with any that it knows."""
+    classes = results["classes"][: len(NORMAL)]
+    counts, recalls = ([result[key] for result in classes] for key in ("images", "recall"))
+    named = sum(sum(result["named_as"][:-1]) for result in classes)
+    right = sum(result["named_as"][index] for index, result in enumerate(classes))
+    shares = [np.average(recalls, weights=counts), np.mean(recalls), named / sum(counts), right / named]
+    by_class = [f"{100 * recall:.0f} ({count:,})" for recall, count in zip(recalls, counts, strict=True)]
+    return [*(percent(float(share)) for share in shares), *by_class]
+
+
+def calibration_error(model: Path | str, pictures: list[Path]) -> float:
+    """The gap between confidence and accuracy, as a mean over ten bins of confidence."""
+    gaps, rows = np.zeros(11), [row for row in classify(model, pictures) if row["confidence"]]
+    for row in rows:
+        right = Path(row["source"]).parent.name.lower().replace("ig", "immature_granulocyte") == row["likeliest"]
+        gaps[int(10 * float(row["confidence"]))] += float(row["confidence"]) - right
+    return float(np.abs(gaps).sum() / len(rows))
+
+
+def listed(table: Path) -> list[Path]:
+    with table.open(encoding="utf-8") as rows:
+        return [Path(row["path"]) for row in csv.DictReader(rows)]
+
+
+def doubled(picture: outlines.Picture, width: float) -> outlines.Picture:
+    """The cell twice, overlapping by a quarter."""
+    shifts = [np.roll(picture, round(way * 0.375 * width), axis=1) for way in (-1, 1)]
+    return np.hstack([shifts[0][:, : picture.shape[1] // 2], shifts[1][:, picture.shape[1] // 2 :]])
+
+
+def spoiled(
+    model: Path | str, pictures: list[Path], spoil: Callable[[outlines.Picture, float], Any]
+) -> list[dict[str, str]]:
+    with tempfile.TemporaryDirectory() as folder:
+        for row in classify(model, pictures):
+            width = float(row["cell_diameter_px"] or 0)
+            if width:
+                cv2.imwrite(f"{folder}/{row['id']}.png", spoil(outlines.read_picture(row["source"]), width))
+        return classify(model, [Path(folder)])
+
+
+def adaptation_row(model: Path | str, pictures: list[Path], work: Path, seed: int) -> list[float]:
+    """Errors before and after, among the cells that were not adapted on."""
+    shuffled = random.Random(seed).sample(pictures, len(pictures))
+    for name, part in [("own", shuffled[:ADAPTED_ON]), ("rest", shuffled[ADAPTED_ON:])]:
+        write(work / f"{name}.csv", ("path", "label"), [(picture, picture.parent.name) for picture in part])
+    leukos("train", work / "own.csv", "--from", model, "--seed", seed, "-o", work / "adapted.safetensors")
+    return [1 - evaluate(used, work / "rest.csv")["accuracy"] for used in (model, work / "adapted.safetensors")]
+
+
+def measure(smears: Path, pbc: Path, work: Path, parts: list[str]) -> None:
+    built_in, raabin, without_bccd = "built-in", trained("raabin", work), trained("without-bccd", work)
+    bccd, jtsc, cellavision = (smears / name / "crops" for name in ("bccd", "jtsc", "cellavision"))
+    if "accuracy" in parts:
+        tests: list[tuple[str, Path | str, str, Path]] = [
+            ("built-in", built_in, "Raabin, held out", work / "raabin-test.csv"),
+            ("built-in", built_in, "PBC, held out", work / "pbc-test.csv"),
+            ("built-in", built_in, "BCCD, seen by the segmenter", bccd),
+            ("built-in", built_in, "JTSC", jtsc),
+            ("built-in", built_in, "CellaVision", cellavision),
+            ("Raabin and PBC", without_bccd, "BCCD", bccd),
+            *(("Raabin", raabin, name, cells) for name, cells in [("PBC", pbc), ("BCCD", bccd), ("JTSC", jtsc)]),
+        ]
+        rows = [["model", "tested on", "accuracy", "balanced", "named", "right when named", *NORMAL]]
+        print_table(
+            "Accuracy", rows + [[name, of, *accuracy_row(evaluate(model, cells))] for name, model, of, cells in tests]
+        )
+        others = evaluate(built_in, work / "pbc-test.csv")["classes"][len(NORMAL) :]
+        print(
+            "\nRecall on held-out PBC:",
+            ", ".join(f"{other['class']} {percent(other['recall'])} ({other['images']})" for other in others),
+        )
+        own = listed(work / "raabin-test.csv") + listed(work / "pbc-test.csv")
+        sets = {"held out": own} | {cells.parent.name: pictures_in(cells, "*/*") for cells in (bccd, jtsc, cellavision)}
+        print(
+            "Calibration error:",
+            ", ".join(f"{name} {percent(calibration_error(built_in, cells))}" for name, cells in sets.items()),
+        )
+    if "screening" in parts:
+        elsewhere, rare = pictures_in(jtsc, "*/*") + pictures_in(cellavision, "*/*"), ("ig", "erythroblast")
+        answers = {
+            "built-in, held-out PBC's immature granulocytes and erythroblasts": classify(
+                built_in, [cell for cell in listed(work / "pbc-test.csv") if cell.parent.name in rare]
+            ),
+            "built-in, JTSC and CellaVision blurred (simulated)": spoiled(
+                built_in, elsewhere, lambda picture, width: cv2.GaussianBlur(picture, (0, 0), 0.08 * width)
+            ),
+            "built-in, JTSC and CellaVision doubled (simulated)": spoiled(built_in, elsewhere, doubled),
+        } | {f"Raabin, PBC's {name}": classify(raabin, pictures_in(pbc / name, "*.jpg")) for name in rare}
+        rows = [
+            [name, f"{len(cells):,}", percent(np.mean([cell["class"] in NORMAL for cell in cells]).item())]
+            for name, cells in answers.items()
+        ]
+        print_table("Abnormal cells", [["model and cells", "cells", "given a normal name"], *rows])
+    if "outlines" in parts:
+        fields = [field for field in pictures_in(smears / "bccd/fields", "*.jpg") if bccd_is_held_out(field)]
+        print_table("Detection", outlines.detection_rows(built_in, fields))
+        rows = [["pictures", "paper's nucleus", "nucleus", "cell", "nucleus, `--crops`", "cell, `--crops`"]]
+        for name, pictures in [
+            ("jtsc", pictures_in(jtsc, "*/*")),
+            ("cellavision", pictures_in(cellavision, "*/*")),
+            ("bccd", fields),
+        ]:
+            paper, learned, central = (
+                outlines.dice(pictures, smears / name / "masks", *options)
+                for options in (["--method", "paper"], [], ["--crops"])
+            )
+            rows.append([name, *(f"{score:.3f}" for score in (paper[0], *learned, *central))])
+        print_table("Mean Dice", rows)
+    if "adapting" in parts:
+        laboratories: list[tuple[str, Path | str, list[Path]]] = [
+            ("built-in, to JTSC", built_in, pictures_in(jtsc, "*/*")),
+            ("Raabin and PBC, to BCCD", without_bccd, pictures_in(bccd)),
+            (
+                "Raabin, to PBC",
+                raabin,
+                [cell for name in NORMAL for cell in pictures_in(pbc / name, "[!.]*.jpg")[:400]],
+            ),
+        ]
+        rows = [
+            [name, *map(percent, adaptation_row(model, pictures, work, 0))] for name, model, pictures in laboratories
+        ]
+        print_table("Adapting on 100 cells", [["model and laboratory", "errors before", "after"], *rows])
+
+
+if __name__ == "__main__":
+    all_parts = ["accuracy", "screening", "outlines", "adapting"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("task", choices=["train", "measure"], help="train replaces the weights that are built in")
+    parser.add_argument("raabin", type=Path, help="Raabin-WBC's Train folder")
+    parser.add_argument("pbc", type=Path, help="PBC's class folders")
+    parser.add_argument("smears", type=Path, help="the folder with bccd, and for measuring jtsc and cellavision")
+    parser.add_argument("--work", type=Path, default=Path("target/built-in"), help="where tables and models are kept")
+    parser.add_argument("--parts", nargs="+", choices=all_parts, default=all_parts)
+    arguments = parser.parse_args()
+    build()
+    write_tables(arguments.raabin, arguments.pbc, arguments.smears / "bccd", arguments.work)
+    if arguments.task == "train":
+        shutil.copy(trained("built-in", arguments.work), ROOT / "crates/leukos/models")
+    else:
+        measure(arguments.smears, arguments.pbc, arguments.work, arguments.parts)
