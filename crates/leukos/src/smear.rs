@@ -20,7 +20,7 @@ mod table;
 mod training;
 
 pub use architecture::Architecture;
-pub(crate) use classes::{ERYTHROBLAST, PLATELET, in_order, known_class};
+pub(crate) use classes::{ERYTHROBLAST, in_order, is_white, known_class};
 pub use classes::{UNIDENTIFIED, class_name};
 pub use classifier::{Cell, Classifier};
 pub use dataset::Dataset;

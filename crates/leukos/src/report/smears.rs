@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::gallery::{Choice, Gallery};
 use super::{MOST_ROWS, Section, Table, Tile, capitalised, counted, grouped, histogram};
-use crate::smear::{BUILT_IN, ERYTHROBLAST, PLATELET, UNIDENTIFIED, in_order};
+use crate::smear::{BUILT_IN, ERYTHROBLAST, UNIDENTIFIED, in_order, is_white};
 use crate::{ClassCount, Model, Result, Run, SampleSummary, Summary};
 
 pub fn describe(run: &Run, summary: &Summary, model: &Model) -> Result<(Vec<Tile>, Vec<Section>)> {
@@ -56,8 +56,8 @@ fn differentials(run: &Run, summary: &Summary, model: &Model, labels: &[String])
 }
 
 fn differential(sample: &SampleSummary) -> Table {
-    let is_white = |line: &&ClassCount| line.class != PLATELET && line.class != ERYTHROBLAST;
-    let (white, others): (Vec<_>, Vec<_>) = sample.differential.iter().partition(is_white);
+    let (white, others): (Vec<_>, Vec<_>) =
+        sample.differential.iter().partition(|line| is_white(&line.class));
     let row = |line: &&ClassCount| {
         let [share, interval] = line.share.map_or(Default::default(), |share| {
             [format!("{:.1}%", share.percent), format!("{:.1} to {:.1}", share.low, share.high)]

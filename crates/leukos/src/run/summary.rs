@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{FORMAT_VERSION, Run};
 use crate::phase::Optics;
-use crate::smear::{ERYTHROBLAST, PLATELET, UNIDENTIFIED};
+use crate::smear::{ERYTHROBLAST, UNIDENTIFIED, is_white};
 use crate::{Error, Kind, Result, Share, Skipped};
 
 /// How a run was made: everything but its cells.
@@ -189,16 +189,12 @@ impl Run {
 
     /// Counts for each value of an SQL expression.
     pub(crate) fn counts_by(&self, key: &str, record: &Record) -> Result<HashMap<String, Counts>> {
-        let [edge, stuck, gate] = if record.kind == Kind::Phase {
-            ["at_edge", "stuck", "expert_gate"]
-        } else {
-            ["at_edge", "0", "0"]
-        };
-        let whole = format!("NOT ({edge} OR {stuck})");
+        let [stuck, gate] = if record.kind == Kind::Phase { ["stuck", "expert_gate"] } else { ["0"; 2] };
+        let whole = format!("NOT (at_edge OR {stuck})");
         let conditions = [
             whole.clone(),
-            edge.into(),
-            format!("{stuck} AND NOT {edge}"),
+            "at_edge".into(),
+            format!("{stuck} AND NOT at_edge"),
             "outlier".into(),
             format!("{whole} AND outlier"),
             format!("{whole} AND {gate}"),
@@ -233,9 +229,7 @@ impl Record {
 }
 
 impl SampleSummary {
-    /// Unidentified cells count as white cells.
     fn new(name: String, counts: Counts, classes: Vec<(usize, String)>) -> Self {
-        let is_white = |class: &str| class != PLATELET && class != ERYTHROBLAST;
         let white = classes.iter().filter(|(_, class)| is_white(class)).map(|(count, _)| count).sum();
         let erythroblasts = classes.iter().find(|(_, class)| class == ERYTHROBLAST && white > 0);
         let line = |(count, class): (usize, String)| ClassCount {
@@ -260,7 +254,7 @@ mod tests {
 
     #[test]
     fn unidentified_cells_are_in_the_denominator_and_platelets_and_erythroblasts_are_not() {
-        let classes = [(6, "neutrophil"), (50, PLATELET), (3, ERYTHROBLAST), (2, UNIDENTIFIED)];
+        let classes = [(6, "neutrophil"), (50, "platelet"), (3, ERYTHROBLAST), (2, UNIDENTIFIED)];
         let sample = SampleSummary::new(
             String::new(),
             Counts::default(),

@@ -32,6 +32,11 @@ pub(crate) fn known_class(label: &str) -> Option<&'static str> {
         .map(|(class, _)| *class)
 }
 
+/// Whether it counts in a differential. Unidentified cells do.
+pub(crate) fn is_white(class: &str) -> bool {
+    class != PLATELET && class != ERYTHROBLAST
+}
+
 /// Whether it is one of the five white cells of healthy blood.
 pub(crate) fn is_normal(class: &str) -> bool {
     CLASSES[..5].iter().any(|(normal, _)| *normal == class)
