@@ -4,6 +4,8 @@ use leukos_nn::{most_likely, softmax};
 use leukos_som::{Hit, Verdict};
 use serde::{Deserialize, Serialize};
 
+use super::classes::{ERYTHROBLAST, IMMATURE};
+
 /// What is no cell with more than this probability is dropped.
 const SPURIOUS: f32 = 0.8;
 
@@ -21,6 +23,10 @@ pub enum Doubt {
     Smudged,
     /// It has a large nucleus and little cytoplasm.
     BlastLike,
+    /// It is a granulocyte whose nucleus has no lobes, and the model has no class for those.
+    Immature,
+    /// It looks like an erythroblast, and the model has no class for those.
+    NucleatedRed,
     /// Its embedding lies far from every node of the model's map.
     Unfamiliar,
     /// No class is likely enough.
@@ -68,15 +74,21 @@ impl Doubt {
             Self::Doublet => "two cells",
             Self::Smudged => "smudged or broken",
             Self::BlastLike => "large nucleus with little cytoplasm",
+            Self::Immature => "like an immature granulocyte",
+            Self::NucleatedRed => "like a nucleated red cell",
             Self::Unfamiliar => "unlike the cells that the model knows",
             Self::Unsure => "between classes",
         }
     }
 }
 
-impl Default for Screen {
-    fn default() -> Self {
-        Self { faults: Doubt::FAULTS.into(), temperature: 1.0, least_confidence: 0.7, most_fault: 0.5 }
+impl Screen {
+    /// Precursors that are not among `classes` are learned as faults.
+    pub fn beside(classes: &[String]) -> Self {
+        let precursors = [(IMMATURE, Doubt::Immature), (ERYTHROBLAST, Doubt::NucleatedRed)].into_iter();
+        let lacking = precursors.filter(|(class, _)| !classes.iter().any(|known| known == class));
+        let faults = Doubt::FAULTS.into_iter().chain(lacking.map(|(_, fault)| fault)).collect();
+        Self { faults, temperature: 1.0, least_confidence: 0.7, most_fault: 0.5 }
     }
 }
 
@@ -150,7 +162,8 @@ mod tests {
 
     /// Two classes, then the five faults, from their odds at a temperature of 2.
     fn predict(odds: [f32; 7], paired: bool) -> Prediction {
-        let screen = Screen { temperature: 2.0, least_confidence: 0.7, most_fault: 0.5, ..Screen::default() };
+        let screen =
+            Screen { faults: Doubt::FAULTS.into(), temperature: 2.0, least_confidence: 0.7, most_fault: 0.5 };
         Prediction::new(&odds.map(|odds| 2.0 * odds.max(1e-9).ln()), Some(&screen), None, paired)
     }
 

@@ -20,6 +20,7 @@ mod draws;
 mod examples;
 mod lesson;
 mod masked;
+mod precursors;
 mod segmenter;
 mod shelf;
 mod split;

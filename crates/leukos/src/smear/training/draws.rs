@@ -83,7 +83,7 @@ pub fn draw(card: &Card, examples: &[Example], count: usize, random: &mut Pcg64M
         Draw {
             slots: [donor.unwrap_or(example).slot, other.slot],
             made_basophil: donor.is_some(),
-            fault: views::fault_for(&card.classes[example.label], random),
+            fault: views::fault_for(&card.classes[example.label], card, random),
             ..plain(example, random)
         }
     };

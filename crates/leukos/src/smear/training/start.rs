@@ -50,7 +50,7 @@ pub fn start(training: &Training, datasets: &[Dataset], progress: &dyn Progress)
         return continued(earlier, classes, training.seed, progress);
     }
 
-    let screen = (architecture == Architecture::CellResnet).then(Screen::default);
+    let screen = (architecture == Architecture::CellResnet).then(|| Screen::beside(&classes));
     let card = Card {
         architecture,
         classes,

@@ -6,11 +6,12 @@ use rand::RngExt;
 use rand::seq::IndexedRandom;
 use rand_pcg::Pcg64Mcg;
 
-use super::traits;
+use super::{precursors, traits};
 use crate::smear::Doubt;
 use crate::smear::classes::{ERYTHROBLAST, IMMATURE, PLATELET};
 use crate::smear::density::standardise;
 use crate::smear::input::Centred;
+use crate::smear::model::Card;
 use crate::smear::raster::{Point, distance, mix};
 use crate::smear::scene::{Dice, Pose, Scene, edge};
 use crate::smear::segmenter::outliner;
@@ -20,8 +21,21 @@ use crate::smear::specimen::{CYTOPLASM, NUCLEUS, Specimen};
 const RAYS: usize = 24;
 
 /// A fault that can be made of a cell of `class`, at times.
-pub fn fault_for(class: &str, random: &mut Pcg64Mcg) -> Option<Doubt> {
-    use Doubt::{BlastLike, Blurred, Doublet, NoCell, Smudged};
+pub fn fault_for(class: &str, card: &Card, random: &mut Pcg64Mcg) -> Option<Doubt> {
+    use Doubt::{BlastLike, Blurred, Doublet, Immature, NoCell, NucleatedRed, Smudged};
+    let precursor = match class {
+        "neutrophil" => Some((Immature, IMMATURE, 0.25)),
+        "monocyte" => Some((Immature, IMMATURE, 0.2)),
+        "lymphocyte" => Some((NucleatedRed, ERYTHROBLAST, 0.15)),
+        _ => None,
+    };
+    if let Some((fault, real, share)) = precursor
+        && card.screen.as_ref().is_some_and(|screen| screen.faults.contains(&fault))
+        && !card.classes.iter().any(|class| class == real)
+        && random.random_bool(share)
+    {
+        return Some(fault);
+    }
     let (share, faults): (f32, &[Doubt]) = match class {
         "lymphocyte" | "monocyte" | IMMATURE => {
             (0.2, &[NoCell, Blurred, Doublet, Smudged, Smudged, BlastLike, BlastLike, BlastLike])
@@ -58,18 +72,21 @@ pub fn fill(
     // Without them a small lymphocyte also looks like a platelet or an erythroblast, and is far likelier.
     let needs_surroundings = fault == Some(Doubt::NoCell)
         || (fault, class) == (Some(Doubt::BlastLike), "lymphocyte")
-        || ([PLATELET, ERYTHROBLAST].contains(&class) && random.random_bool(0.7));
+        || (([PLATELET, ERYTHROBLAST].contains(&class) || fault == Some(Doubt::NucleatedRed))
+            && random.random_bool(0.7));
     let mut scene = match fault {
         Some(Doubt::NoCell) => no_cell(cell, side, whole, random),
         Some(Doubt::Doublet) => doublet([cell, other], side, pose, random),
         Some(Doubt::Smudged) => smudge(cell, side, pose, random),
         Some(Doubt::BlastLike) => blast(cell, side, pose, core, needs_surroundings, random),
+        Some(Doubt::Immature) => precursors::immature(cell, class == "monocyte", side, pose, whole, random),
+        Some(Doubt::NucleatedRed) => precursors::nucleated_red(cell, side, pose, whole, random),
         _ if class != PLATELET && random.random::<f32>() < 0.2 => contracted(cell, side, pose, whole, random),
         _ => Scene::of(cell, side, pose),
     };
     if made_basophil {
         traits::granulate(&mut scene, diameter, random);
-    } else if fault != Some(Doubt::NoCell) {
+    } else if !matches!(fault, Some(Doubt::NoCell | Doubt::NucleatedRed)) {
         traits::vary(&mut scene, class, diameter, random);
     }
     if fault.is_none() && random.random_bool(0.07) {
