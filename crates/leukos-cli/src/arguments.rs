@@ -9,7 +9,7 @@ use leukos::phase::{Fault, Simulation};
 use leukos::{Kind, Part};
 
 mod groups;
-use groups::{Map, Model, Phase, Samples, Table, TrainOptions};
+use groups::{Map, Model, Phase, Reference, Samples, Table, TrainOptions};
 
 /// From white-blood-cell images to a count that can be checked. For research use.
 #[derive(Parser)]
@@ -141,6 +141,9 @@ pub enum Command {
         /// The faults, in equal parts [default: all]
         #[arg(long, value_delimiter = ',', value_parser = one_of(Fault::ALL.map(|fault| (fault.name(), fault))))]
         kinds: Vec<Fault>,
+        /// Make the four populations equally frequent
+        #[arg(long)]
+        balanced: bool,
         /// Decides everything random
         #[arg(long, default_value_t = 0)]
         seed: u64,
@@ -184,33 +187,38 @@ pub struct Analyze {
 pub enum Som {
     /// Fit a map and its threshold on rows that are taken as normal
     Fit {
-        /// CSV or TSV tables
-        #[arg(required = true, value_name = "TABLE")]
-        tables: Vec<PathBuf>,
+        #[command(flatten)]
+        reference: Reference,
         /// The detector file
         #[arg(short, long, value_name = "DETECTOR")]
         output: PathBuf,
-        /// The columns to use [default: the measurements]
-        #[arg(long, value_delimiter = ',', value_name = "A,B,C")]
-        columns: Vec<String>,
-        /// A column of classes: hits are kept by class, and the paper's preset balances them
-        #[arg(long, value_name = "COLUMN")]
-        label: Option<String>,
-        /// Use only whole cells that pass the expert gate
-        #[arg(long)]
-        gate: bool,
+        /// Continue this detector on the new rows
+        #[arg(long, value_name = "DETECTOR", conflicts_with_all = ["columns", "Map"])]
+        from: Option<PathBuf>,
         #[command(flatten)]
         map: Map,
     },
-    /// Add the screening columns to tables
+    /// Add the screening columns to tables, and a class if the map has labels
     Score {
         /// A detector file, or a run
         detector: PathBuf,
-        /// CSV or TSV tables
+        /// CSV, TSV, .npy or FCS tables
         #[arg(required = true, value_name = "TABLE")]
         tables: Vec<PathBuf>,
+        /// Join the nodes into this many clusters, and add each row's
+        #[arg(long, value_name = "N")]
+        clusters: Option<usize>,
         #[command(flatten)]
         table: Table,
+    },
+    /// Compare topologies, neighbourhoods, sigmas and learning rates by five-fold cross-validation
+    Search {
+        #[command(flatten)]
+        reference: Reference,
+        #[command(flatten)]
+        table: Table,
+        #[command(flatten)]
+        map: Map,
     },
     /// Draw the distance map, hits by label, component planes and the error histogram
     Plot {

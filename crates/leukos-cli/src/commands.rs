@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use leukos::phase::{self, Fault, Simulation};
-use leukos::screening::{self, Fit};
+use leukos::screening;
 use leukos::smear::{self, Classifier, Dataset, Extras, Framing, Method};
 use leukos::{Analysis, Progress, Reference, Run, Skipped, Summary};
 
@@ -54,9 +54,9 @@ pub fn run(arguments: Arguments, terminal: &Terminal) -> Result<Vec<Skipped>> {
             evaluate(&datasets, model.model.as_deref(), output.as_deref(), terminal)?
         }
         Command::Report { run } => Run::open(&run)?.write_views().map(|()| Vec::new())?,
-        Command::Simulate { output, cells, faults, kinds, seed } => {
+        Command::Simulate { output, cells, faults, kinds, balanced, seed } => {
             let kinds = if kinds.is_empty() { Fault::ALL.into() } else { kinds };
-            let truth = Simulation { cells, faults, kinds, seed }.write(&output, terminal)?;
+            let truth = Simulation { cells, faults, kinds, balanced, seed }.write(&output, terminal)?;
             terminal.note(&format!("Wrote {} and its ground truth {}.", output.display(), truth.display()));
             Vec::new()
         }
@@ -104,16 +104,19 @@ fn announce(summary: Summary, folder: &Path, terminal: &Terminal) -> Vec<Skipped
 
 fn som(command: Som, terminal: &Terminal) -> leukos::Result<()> {
     match command {
-        Som::Fit { tables, output, columns, label, gate, map } => screening::fit_tables(
-            &tables,
-            &output,
-            &Fit { settings: map.into(), columns, label, gate },
+        Som::Fit { reference, output, from, map } => {
+            screening::fit_tables(&reference.tables, &output, &reference.fit(map, from), terminal).map(drop)
+        }
+        Som::Score { detector, tables, clusters, table } => {
+            screening::score_tables(&detector, &tables, table.output.as_deref(), clusters, terminal)
+        }
+        Som::Search { reference, table, map } => screening::search_settings(
+            &reference.tables,
+            table.output.as_deref(),
+            &reference.fit(map, None),
             terminal,
         )
         .map(drop),
-        Som::Score { detector, tables, table } => {
-            screening::score_tables(&detector, &tables, table.output.as_deref(), terminal)
-        }
         Som::Plot { detector, table, output, label } => {
             screening::plot(&detector, table.as_deref(), label.as_deref(), &output, terminal)
         }

@@ -5,6 +5,7 @@
 //!
 //! Images are row-major, with the origin at the top left, `x` to the right and `y` down.
 
+mod encoding;
 mod error;
 mod files;
 mod hub;
@@ -19,7 +20,7 @@ pub use hub::Hub;
 pub use output::{PendingFile, protect_inputs, write_file};
 pub use photo::{PHOTO_EXTENSIONS, is_colour, read_photo};
 pub use stack::{Calibration, Channel, Frame, STACK_EXTENSIONS, Selection, Stack, Unit, write_stack};
-pub use table::{Row, TABLE_EXTENSIONS, TableReader, TableWriter, Value};
+pub use table::{Chunk, Lines, Row, TABLE_EXTENSIONS, TableReader, TableWriter, Value};
 
 /// The most pixels in one frame or photo.
 pub const MOST_PIXELS: u64 = 400_000_000;

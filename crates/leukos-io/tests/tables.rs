@@ -97,3 +97,48 @@ fn rows_can_be_taken_back_and_an_unfinished_table_leaves_nothing() {
     assert_eq!(std::fs::read_to_string(&path).unwrap(), "a\tb\n1\t\n");
     assert_eq!(folder.path().read_dir().unwrap().count(), 1);
 }
+
+fn npy(description: &str, fortran: bool, shape: &str, data: &[u8]) -> Vec<u8> {
+    let order = if fortran { "True" } else { "False" };
+    let header = format!("{{'descr': {description}, 'fortran_order': {order}, 'shape': {shape}, }}\n");
+    [b"\x93NUMPY\x01\0", &(header.len() as u16).to_le_bytes()[..], header.as_bytes(), data].concat()
+}
+
+#[test]
+fn numpy_tables_read_alike_in_either_order_past_a_chunks_end() {
+    const ROWS: usize = 20_001;
+    let by_row: Vec<u8> =
+        (0..ROWS).flat_map(|row| [row as f32, -0.5 * row as f32]).flat_map(f32::to_le_bytes).collect();
+    let by_column: Vec<u8> = [1.0, -0.5]
+        .iter()
+        .flat_map(|factor| (0..ROWS).map(move |row| factor * row as f64))
+        .flat_map(f64::to_be_bytes)
+        .collect();
+    let fields: Vec<u8> = (0..ROWS)
+        .flat_map(|row| [&(row as u16).to_le_bytes()[..], &(-0.5 * row as f64).to_le_bytes()].concat())
+        .collect();
+    let expected: Vec<_> = (0..ROWS).map(|row| (row.to_string(), -0.5 * row as f64)).collect();
+    for (bytes, name) in [
+        (npy("'<f4'", false, "(20001, 2)", &by_row), "column_2"),
+        (npy("'>f8'", true, "(20001, 2)", &by_column), "column_2"),
+        (npy("[('n', '<u2'), ('size', '<f8')]", false, "(20001,)", &fields), "size"),
+    ] {
+        let (columns, rows) = read(&bytes).unwrap();
+        assert!(columns[1] == name && rows == expected, "{columns:?}");
+        assert!(read(&bytes[..bytes.len() - 1]).unwrap_err().contains("ends after 20000 of its 20001 rows"));
+    }
+    assert!(read(&npy("'<f4'", false, "(2, 2, 2)", &[0; 32])).unwrap_err().contains("shape (rows, columns)"));
+}
+
+#[test]
+fn an_fcs_file_has_escaped_names_masked_integers_and_its_data_where_the_text_says() {
+    let text = "/$begindata/300/$ENDDATA/311/$PAR/2/$TOT/2/$DATATYPE/I/$BYTEORD/4,3,2,1/$P1N/A//B/$P1B/16/$P1R/1000/$P2N/C/$P2B/32/$P2R/65536/";
+    let header = format!("FCS3.0    {:8}{:8}{:8}{:8}{:8}{:8}", 58, 57 + text.len(), 0, 0, 0, 0);
+    let bytes =
+        [format!("{:300}", header + text).as_bytes(), &[0x84, 1, 0, 0, 1, 2, 0, 7, 0, 1, 0, 9]].concat();
+    assert_eq!(
+        read(&bytes).unwrap(),
+        (vec!["A/B".into(), "C".into()], vec![("1".into(), 258.0), ("7".into(), 9.0)])
+    );
+    assert!((10..bytes.len()).all(|length| read(&bytes[..length]).is_err()));
+}

@@ -1,138 +1,151 @@
-//! The nodes' weights, laid out for SIMD search and update.
-
-use std::ops::Range;
+//! Weights laid out for SIMD, and the kernels that go through all of them.
 
 use fearless_simd::{f32x16, prelude::*, u32x16};
 
+use crate::Metric;
+
 pub const LANES: usize = 16;
-/// Fills the last vector: no row is near it.
-const FAR: f32 = 1e30;
+/// Fills the last vectors: no row is near it.
+pub const FAR: f32 = 1e30;
 
 /// A row's nearest node.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Hit {
     /// The node; of equally near ones, the first.
     pub node: usize,
-    /// The Euclidean distance to it: the quantization error.
+    /// The distance to it: the quantization error.
     pub error: f32,
 }
 
 #[derive(Clone, Copy, Debug)]
 #[repr(align(64))]
-struct Vector([f32; LANES]);
+pub struct Vector(pub [f32; LANES]);
+
+impl Vector {
+    #[inline(always)]
+    pub fn load<S: Simd>(&self, simd: S) -> f32x16<S> {
+        f32x16::load_array_ref(simd, &self.0)
+    }
+}
 
 /// Sixteen nodes side by side: `[group of nodes][dimension][lane]`.
 #[derive(Clone, Debug)]
 pub struct Codebook {
-    vectors: Vec<Vector>,
+    pub vectors: Vec<Vector>,
     pub dimensions: usize,
+    pub nodes: usize,
+}
+
+/// 0 to 15.
+#[inline(always)]
+pub fn lanes<S: Simd>(simd: S) -> u32x16<S> {
+    u32x16::load_array(simd, std::array::from_fn(|lane| lane as u32))
+}
+
+/// The least of some sums, and the lowest of the nodes that have it.
+#[inline(always)]
+pub fn least<S: Simd>(simd: S, sums: f32x16<S>, nodes: u32x16<S>) -> Hit {
+    let error = sums.reduce_min();
+    Hit {
+        node: sums.simd_gt(error).select(u32x16::splat(simd, u32::MAX), nodes).reduce_min() as usize,
+        error,
+    }
 }
 
 impl Codebook {
     pub fn new(weights: &[f32], dimensions: usize) -> Self {
+        Self::padded(weights, dimensions, 1, FAR)
+    }
+
+    /// With a multiple of `groups` groups, filled up with `padding`.
+    pub fn padded(weights: &[f32], dimensions: usize, groups: usize, padding: f32) -> Self {
+        let nodes = weights.len() / dimensions;
         let mut vectors =
-            vec![Vector([FAR; LANES]); (weights.len() / dimensions).div_ceil(LANES) * dimensions];
-        for (index, &weight) in weights.iter().enumerate() {
-            let (node, dimension) = (index / dimensions, index % dimensions);
-            vectors[node / LANES * dimensions + dimension].0[node % LANES] = weight;
+            vec![Vector([padding; LANES]); nodes.div_ceil(LANES).next_multiple_of(groups) * dimensions];
+        for (node, weights) in weights.chunks(dimensions).enumerate() {
+            let vectors = vectors[node / LANES * dimensions..].iter_mut();
+            vectors.zip(weights).for_each(|(vector, &weight)| vector.0[node % LANES] = weight);
         }
-        Self { vectors, dimensions }
+        Self { vectors, dimensions, nodes }
     }
 
-    pub fn weights(&self, node: usize) -> impl Iterator<Item = f32> {
-        self.vectors[node / LANES * self.dimensions..][..self.dimensions]
-            .iter()
-            .map(move |vector| vector.0[node % LANES])
-    }
-
-    /// Searches for several rows at once, so that each weight is loaded once for all.
-    ///
-    /// Differences are squared directly: expanding the square is faster, but cancels.
     #[inline(always)]
-    pub fn nearest<S: Simd, const ROWS: usize>(&self, simd: S, rows: [&[f32]; ROWS]) -> [Hit; ROWS] {
-        let rows = rows.map(|row| &row[..self.dimensions]);
-        let mut best = [(f32x16::splat(simd, f32::INFINITY), u32x16::splat(simd, 0)); ROWS];
-        for (group, vectors) in self.vectors.chunks_exact(self.dimensions).enumerate() {
-            let mut sums = [f32x16::splat(simd, 0.0); ROWS];
-            for (dimension, vector) in vectors.iter().enumerate() {
-                let weights = f32x16::load_array_ref(simd, &vector.0);
-                for (sum, row) in sums.iter_mut().zip(rows) {
-                    let difference = weights - row[dimension];
-                    *sum = difference.mul_add(difference, *sum);
+    pub fn group(&self, group: usize) -> &[Vector] {
+        &self.vectors[group * self.dimensions..][..self.dimensions]
+    }
+
+    /// One node after another.
+    pub fn weights(&self) -> Vec<f32> {
+        let mut weights = Vec::with_capacity(self.nodes * self.dimensions);
+        for node in 0..self.nodes {
+            weights.extend(self.group(node / LANES).iter().map(|vector| vector.0[node % LANES]));
+        }
+        weights
+    }
+
+    /// The metric's sums between some rows and the nodes of some groups. Each weight is loaded once for all rows.
+    #[inline(always)]
+    pub fn sums<S: Simd, const ROWS: usize, const GROUPS: usize>(
+        &self,
+        simd: S,
+        metric: Metric,
+        rows: [&[f32]; ROWS],
+        groups: [usize; GROUPS],
+    ) -> [[f32x16<S>; GROUPS]; ROWS] {
+        let rows: [&[f32]; ROWS] = std::array::from_fn(|row| &rows[row][..self.dimensions]);
+        let groups: [&[Vector]; GROUPS] = std::array::from_fn(|group| self.group(groups[group]));
+        let mut sums = [[f32x16::splat(simd, 0.0); GROUPS]; ROWS];
+        for dimension in 0..self.dimensions {
+            for (sums, row) in sums.iter_mut().zip(&rows) {
+                for (sum, group) in sums.iter_mut().zip(&groups) {
+                    *sum = metric.add(*sum, group[dimension].load(simd) - row[dimension]);
                 }
             }
-            for ((least, groups), sum) in best.iter_mut().zip(sums) {
-                *groups = sum.simd_lt(*least).select(u32x16::splat(simd, group as u32), *groups);
-                *least = sum.min(*least);
+        }
+        sums
+    }
+
+    /// Each row's nearest node, with the metric's sum in the place of the error.
+    #[inline(always)]
+    pub fn nearest<S: Simd, const ROWS: usize, const GROUPS: usize>(
+        &self,
+        simd: S,
+        metric: Metric,
+        rows: [&[f32]; ROWS],
+    ) -> [Hit; ROWS] {
+        let mut best = [(f32x16::splat(simd, f32::INFINITY), u32x16::splat(simd, 0)); ROWS];
+        let count = self.nodes.div_ceil(LANES);
+        for first in (0..count).step_by(GROUPS) {
+            let groups: [usize; GROUPS] = std::array::from_fn(|offset| (first + offset).min(count - 1));
+            for ((least, winners), sums) in best.iter_mut().zip(self.sums(simd, metric, rows, groups)) {
+                for (sum, group) in sums.into_iter().zip(groups) {
+                    *winners = sum.simd_lt(*least).select(u32x16::splat(simd, group as u32), *winners);
+                    *least = sum.min(*least);
+                }
             }
         }
-        let mut hits = [Hit { node: 0, error: 0.0 }; ROWS];
-        let lanes = u32x16::load_array(simd, std::array::from_fn(|lane| lane as u32));
-        for (hit, (least, groups)) in hits.iter_mut().zip(best) {
-            let smallest = least.reduce_min();
-            let nodes =
-                least.simd_gt(smallest).select(u32x16::splat(simd, u32::MAX), groups * LANES as u32 + lanes);
-            *hit = Hit { node: nodes.reduce_min() as usize, error: smallest.sqrt() };
+        let mut hits = [Hit::default(); ROWS];
+        for (hit, (sums, groups)) in hits.iter_mut().zip(best) {
+            *hit = least(simd, sums, groups * LANES as u32 + lanes(simd));
+            hit.node = hit.node.min(self.nodes - 1);
         }
         hits
     }
 
-    /// Moves each node of `groups` its share of the way to `row`. `shares` has one per node of the map.
+    /// The metric's sum for each node, over the row's values that are not NaN.
     #[inline(always)]
-    pub fn pull<S: Simd>(&mut self, simd: S, row: &[f32], groups: Range<usize>, shares: &[f32]) {
-        let vectors = self.vectors[groups.start * self.dimensions..].chunks_exact_mut(self.dimensions);
-        for (vectors, shares) in vectors.zip(&shares.as_chunks().0[groups]) {
-            let shares = f32x16::load_array_ref(simd, shares);
-            for (vector, &value) in vectors.iter_mut().zip(row) {
-                let weights = f32x16::load_array_ref(simd, &vector.0);
-                (f32x16::splat(simd, value) - weights).mul_add(shares, weights).store_array(&mut vector.0);
+    pub fn partial_sums<S: Simd>(&self, simd: S, metric: Metric, row: &[f32]) -> Vec<f32> {
+        let mut all = Vec::with_capacity(self.nodes + LANES);
+        for vectors in self.vectors.chunks(self.dimensions) {
+            let mut sums = f32x16::splat(simd, 0.0);
+            for (vector, &value) in vectors.iter().zip(row) {
+                if !value.is_nan() {
+                    sums = metric.add(sums, vector.load(simd) - value);
+                }
             }
+            all.extend(sums.to_array());
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use fearless_simd::{Level, dispatch};
-    use rand::{RngExt, SeedableRng};
-    use rand_pcg::Pcg64Mcg;
-
-    use super::*;
-
-    #[test]
-    fn search_equals_a_naive_one_with_ties_on_every_instruction_set() {
-        let levels = [
-            Level::new(),
-            #[cfg(target_arch = "x86_64")]
-            Level::new().as_avx2().map_or(Level::baseline(), Level::Avx2),
-            Level::baseline(),
-        ];
-        let mut random = Pcg64Mcg::seed_from_u64(2);
-        for _ in 0..300 {
-            let (nodes, dimensions) = (random.random_range(1..90), random.random_range(1..20));
-            // Small integers make the sums exact and ties frequent.
-            let mut draw = |count: usize| {
-                (0..count * dimensions).map(|_| random.random_range(-2..3) as f32).collect::<Vec<_>>()
-            };
-            let (weights, rows) = (draw(nodes), [draw(1), draw(1), draw(1)]);
-            let expected = rows.each_ref().map(|row| {
-                let distance =
-                    |node: &[f32]| node.iter().zip(row).map(|(a, b)| (a - b) * (a - b)).sum::<f32>().sqrt();
-                let (node, error) = weights
-                    .chunks(dimensions)
-                    .map(distance)
-                    .enumerate()
-                    .min_by(|a, b| a.1.total_cmp(&b.1))
-                    .unwrap();
-                Hit { node, error }
-            });
-            let codebook = Codebook::new(&weights, dimensions);
-            for &level in &levels {
-                assert_eq!(
-                    dispatch!(level, simd => codebook.nearest(simd, rows.each_ref().map(Vec::as_slice))),
-                    expected
-                );
-            }
-        }
+        all.truncate(self.nodes);
+        all
     }
 }

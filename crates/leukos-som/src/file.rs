@@ -6,8 +6,9 @@ use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 use serde::{Deserialize, Serialize};
 
+use crate::detector::Weighting;
 use crate::scaling::Scaler;
-use crate::{Detector, Error, Fitting, Lattice, Map, Scaling};
+use crate::{Detector, Error, Fitting, Map, Scaling, Shape, Threshold};
 
 const FORMAT_VERSION: u32 = 1;
 /// The metadata is one JSON entry, since safetensors writes several in no fixed order.
@@ -17,21 +18,27 @@ const METADATA_KEY: &str = "leukos_detector";
 struct Header {
     format_version: u32,
     columns: Vec<String>,
-    lattice: Lattice,
+    lattice: Shape,
     threshold: f32,
     conditions: BTreeMap<String, f64>,
     fitting: Fitting,
 }
 
 impl Header {
-    fn tensors(&self) -> [(&'static str, Vec<usize>); 4] {
-        let columns = self.columns.len();
+    fn tensors(&self) -> [(&'static str, Vec<usize>); 8] {
+        let (columns, [across, down]) = (self.columns.len(), self.lattice.into());
+        let weighted = usize::from(self.fitting.settings.is_weighted() && self.fitting.rows > 0);
+        let own_thresholds = if self.fitting.settings.threshold == Threshold::NodeMad { across } else { 0 };
         let mixed = if self.fitting.settings.scaling == Scaling::Whiten { columns } else { 0 };
         [
-            ("weights", vec![self.lattice.columns(), self.lattice.rows(), columns]),
+            ("weights", vec![across, down, columns]),
             ("offset", vec![columns]),
             ("scale", vec![columns]),
             ("whitening", vec![mixed, mixed]),
+            ("thresholds", vec![own_thresholds, down]),
+            ("factors", vec![weighted * across, down, columns]),
+            ("tails", vec![weighted * 3, columns]),
+            ("excess", vec![weighted * 2]),
         ]
     }
 }
@@ -46,14 +53,26 @@ impl Detector {
         let header = Header {
             format_version: FORMAT_VERSION,
             columns: self.columns.clone(),
-            lattice: self.map.lattice(),
+            lattice: self.map.lattice().shape(),
             threshold: self.threshold,
             conditions: self.conditions.clone(),
             fitting: self.fitting.clone(),
         };
-        let values = [&self.map.weights(), &self.scaler.offset, &self.scaler.scale, &self.scaler.mixing];
+        let Weighting { factors, tails, excess } = &self.weighting.clone().unwrap_or_default();
+        let values = [
+            self.map.weights(),
+            &self.scaler.offset,
+            &self.scaler.scale,
+            &self.scaler.whitening,
+            &self.node_thresholds,
+            factors,
+            tails,
+            excess,
+        ];
         let mut views = Vec::new();
-        for ((name, shape), values) in header.tensors().into_iter().zip(values) {
+        for ((name, shape), values) in
+            header.tensors().into_iter().zip(values).filter(|(_, values)| !values.is_empty())
+        {
             views.push((
                 name,
                 TensorView::new(Dtype::F32, shape, bytemuck::cast_slice(values)).map_err(damaged)?,
@@ -75,23 +94,35 @@ impl Detector {
             return Err(Error::Newer(version.try_into().unwrap_or(u32::MAX)));
         }
         let header: Header = serde_json::from_value(json).map_err(damaged)?;
-        let hits_fit = header.fitting.hits.values().all(|hits| hits.len() == header.lattice.nodes());
+        let lattice = header.fitting.settings.lattice(header.lattice).map_err(damaged)?;
+        let hits_fit = header.fitting.hits.values().all(|hits| hits.len() == lattice.nodes());
         if header.columns.is_empty() || !hits_fit || header.threshold <= 0.0 {
             return Err(damaged("its description contradicts itself"));
         }
         let tensors = SafeTensors::deserialize(bytes).map_err(damaged)?;
-        let [weights, offset, scale, mixing] = header.tensors().map(|(name, shape)| {
-            let view =
-                tensors.tensor(name).ok().filter(|view| view.dtype() == Dtype::F32 && view.shape() == shape);
-            let values = view.map(|view| {
-                view.data().as_chunks().0.iter().copied().map(f32::from_le_bytes).collect::<Vec<_>>()
+        let [weights, offset, scale, whitening, thresholds, factors, tails, excess] =
+            header.tensors().map(|(name, shape)| {
+                if shape.contains(&0) {
+                    return Ok(Vec::new());
+                }
+                let view = tensors
+                    .tensor(name)
+                    .ok()
+                    .filter(|view| view.dtype() == Dtype::F32 && view.shape() == shape);
+                let values = view.map(|view| {
+                    view.data().as_chunks().0.iter().copied().map(f32::from_le_bytes).collect::<Vec<_>>()
+                });
+                values
+                    .filter(|values| values.iter().all(|value| value.is_finite()))
+                    .ok_or_else(|| damaged(format!("{name} should hold {shape:?} finite numbers")))
             });
-            values
-                .filter(|values| values.iter().all(|value| value.is_finite()))
-                .ok_or_else(|| damaged(format!("{name} should hold {shape:?} finite numbers")))
-        });
-        let Header { columns, lattice, threshold, conditions, fitting, .. } = header;
-        let scaler = Scaler { offset: offset?, scale: scale?, mixing: mixing? };
-        Ok(Self { columns, scaler, map: Map::new(lattice, &weights?), threshold, fitting, conditions })
+        let Header { columns, threshold, conditions, fitting, .. } = header;
+        let map = Map::new(lattice, fitting.settings.metric, &weights?);
+        let mut detector = Self::new(columns, Scaler::new(offset?, scale?, whitening?), map, fitting);
+        (detector.threshold, detector.node_thresholds, detector.conditions) =
+            (threshold, thresholds?, conditions);
+        detector.weighting = Some(Weighting { factors: factors?, tails: tails?, excess: excess? })
+            .filter(|weighting| !weighting.factors.is_empty());
+        Ok(detector)
     }
 }

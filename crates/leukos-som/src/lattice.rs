@@ -7,20 +7,27 @@ use serde::{Deserialize, Serialize};
 
 use crate::Error;
 
-/// The distance between rows of a hexagonal lattice whose neighbours are 1 apart: √3 / 2.
-pub(crate) const ROW_SPACING: f32 = 0.866_025_4;
 const MOST_NODES: usize = 1 << 20;
 
-/// A hexagonal lattice. Node `column * rows + row` is MiniSom's `(column, row)`, and as there the
-/// last row and every second one before it sit half a step to the left.
+named! {
+    /// How nodes touch.
+    Topology, "topologies" {
+        /// Six neighbours. As in MiniSom, the last row and every second one before it sit half a step to the left.
+        Hexagonal = "hexagonal",
+        /// Four neighbours at the sides, and four at the corners.
+        Rectangular = "rectangular",
+    }
+}
+
+/// Columns and rows of nodes. Node `column * rows + row` is MiniSom's `(column, row)`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "[usize; 2]", into = "[usize; 2]")]
-pub struct Lattice {
+pub struct Shape {
     columns: usize,
     rows: usize,
 }
 
-impl Lattice {
+impl Shape {
     /// Fails unless there are between 1 and 2²⁰ nodes.
     pub fn new(columns: usize, rows: usize) -> Result<Self, Error> {
         match columns.saturating_mul(rows) {
@@ -29,52 +36,108 @@ impl Lattice {
         }
     }
 
-    /// Kohonen's rule: about `5√rows` nodes, with sides in the given ratio, and at least two rows.
-    pub fn for_rows(rows: usize, ratio: f64) -> Self {
-        let nodes = (5.0 * (rows as f64).sqrt()).clamp(4.0, MOST_NODES as f64 / 2.0);
-        let short = (nodes / ratio.max(1.0)).sqrt().round().max(2.0);
-        Self { columns: (nodes / short).round() as usize, rows: short as usize }
+    /// About `nodes` nodes, with sides in the given ratio, and a multiple of `step` rows, at least two.
+    pub(crate) fn near(nodes: f64, ratio: f64, step: usize) -> Self {
+        let nodes = nodes.clamp(4.0, MOST_NODES as f64 / 2.0);
+        let rows = ((nodes / ratio.max(1.0)).sqrt().round().max(2.0) as usize).next_multiple_of(step);
+        Self { columns: (nodes / rows as f64).round() as usize, rows }
+    }
+}
+
+/// The nodes' places.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Lattice {
+    shape: Shape,
+    topology: Topology,
+    toroidal: bool,
+}
+
+impl Lattice {
+    /// On a torus, opposite edges touch. A hexagonal one needs an even number of rows.
+    pub fn new(shape: Shape, topology: Topology, toroidal: bool) -> Result<Self, Error> {
+        if toroidal && topology == Topology::Hexagonal && shape.rows % 2 == 1 {
+            return Err(Error::Setting(format!(
+                "a hexagonal torus needs an even number of rows, not {}",
+                shape.rows
+            )));
+        }
+        Ok(Self { shape, topology, toroidal })
+    }
+
+    /// Its columns and rows.
+    pub fn shape(self) -> Shape {
+        self.shape
+    }
+
+    /// How its nodes touch.
+    pub fn topology(self) -> Topology {
+        self.topology
     }
 
     /// Nodes along the first side.
     pub fn columns(self) -> usize {
-        self.columns
+        self.shape.columns
     }
 
     /// Nodes along the second side.
     pub fn rows(self) -> usize {
-        self.rows
+        self.shape.rows
     }
 
     /// The number of nodes.
     pub fn nodes(self) -> usize {
-        self.columns * self.rows
+        self.columns() * self.rows()
     }
 
     /// A node's centre, in steps between neighbours.
     pub fn position(self, node: usize) -> [f32; 2] {
-        let (column, row) = (node / self.rows, node % self.rows);
-        [column as f32 + self.shift(row), row as f32 * ROW_SPACING]
+        let (column, row) = (node / self.rows(), node % self.rows());
+        [column as f32 - 0.5 * f32::from(self.is_shifted(row)), row as f32 * self.row_spacing()]
     }
 
-    /// The nodes that touch `node`: six, or fewer at an edge.
+    /// The nodes that touch `node`, in rising order.
     pub fn neighbours(self, node: usize) -> impl Iterator<Item = usize> {
-        let (column, row) = (node / self.rows, node % self.rows);
-        let aside = if self.shift(row) < 0.0 { -1 } else { 1 };
-        [(-1, 0), (1, 0), (0, -1), (aside, -1), (0, 1), (aside, 1)].into_iter().filter_map(
-            move |(across, down)| {
-                let (column, row) = (column.checked_add_signed(across)?, row.checked_add_signed(down)?);
-                (column < self.columns && row < self.rows).then_some(column * self.rows + row)
-            },
-        )
+        let (column, row) = (node / self.rows(), node % self.rows());
+        let moved = |place: usize, step: isize, side: usize| match self.toroidal {
+            true => Some((place + side).wrapping_add_signed(step) % side),
+            false => place.checked_add_signed(step).filter(|&place| place < side),
+        };
+        let away = if self.is_shifted(row) { 1 } else { -1 };
+        let steps = (-1..=1).flat_map(|across| (-1..=1).map(move |down| (across, down)));
+        let mut nodes: Vec<usize> = steps
+            .filter(|&(across, down)| self.topology == Topology::Rectangular || down == 0 || across != away)
+            .filter_map(|(across, down)| {
+                Some(moved(column, across, self.columns())? * self.rows() + moved(row, down, self.rows())?)
+            })
+            .filter(|&other| other != node)
+            .collect();
+        nodes.sort_unstable();
+        nodes.dedup();
+        nodes.into_iter()
     }
 
-    pub(crate) fn shift(self, row: usize) -> f32 {
-        if (self.rows - row) % 2 == 1 { -0.5 } else { 0.0 }
+    /// The lengths after which a torus repeats.
+    pub(crate) fn periods(self) -> Option<[f32; 2]> {
+        self.toroidal.then(|| [self.columns() as f32, self.rows() as f32 * self.row_spacing()])
+    }
+
+    fn row_spacing(self) -> f32 {
+        if self.topology == Topology::Hexagonal { 0.75_f32.sqrt() } else { 1.0 }
+    }
+
+    fn is_shifted(self, row: usize) -> bool {
+        self.topology == Topology::Hexagonal && (self.rows() - row) % 2 == 1
     }
 }
 
-impl TryFrom<[usize; 2]> for Lattice {
+/// Flat and hexagonal.
+impl From<Shape> for Lattice {
+    fn from(shape: Shape) -> Self {
+        Self { shape, topology: Topology::Hexagonal, toroidal: false }
+    }
+}
+
+impl TryFrom<[usize; 2]> for Shape {
     type Error = Error;
 
     fn try_from([columns, rows]: [usize; 2]) -> Result<Self, Error> {
@@ -82,13 +145,13 @@ impl TryFrom<[usize; 2]> for Lattice {
     }
 }
 
-impl From<Lattice> for [usize; 2] {
-    fn from(lattice: Lattice) -> Self {
-        [lattice.columns, lattice.rows]
+impl From<Shape> for [usize; 2] {
+    fn from(shape: Shape) -> Self {
+        [shape.columns, shape.rows]
     }
 }
 
-impl FromStr for Lattice {
+impl FromStr for Shape {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
@@ -103,34 +166,48 @@ impl FromStr for Lattice {
 
 impl fmt::Display for Lattice {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "{}×{}", self.columns, self.rows)
+        write!(formatter, "{}×{}", self.columns(), self.rows())
     }
 }
 
 #[cfg(test)]
-mod tests {
+pub(crate) mod tests {
     use super::*;
 
+    pub fn lattices() -> impl Iterator<Item = Lattice> {
+        let shapes = [(1, 1), (1, 4), (5, 1), (2, 2), (4, 4), (5, 4), (4, 5), (7, 3), (40, 6)];
+        let kinds = Topology::ALL.iter().flat_map(|&topology| [(topology, false), (topology, true)]);
+        kinds.flat_map(move |(topology, toroidal)| {
+            shapes
+                .into_iter()
+                .flat_map(move |(columns, rows)| Lattice::new(Shape { columns, rows }, topology, toroidal))
+        })
+    }
+
+    /// To the nearest of a torus's nine copies.
+    pub fn distance(lattice: Lattice, a: usize, b: usize) -> f32 {
+        let ([ax, ay], [bx, by]) = (lattice.position(a), lattice.position(b));
+        let [width, height] = lattice.periods().unwrap_or_default();
+        let to_copy = |copy: i32| {
+            (ax - bx + (copy % 3 - 1) as f32 * width).hypot(ay - by + (copy / 3 - 1) as f32 * height)
+        };
+        (0..9).map(to_copy).fold(f32::MAX, f32::min)
+    }
+
     #[test]
-    fn neighbours_are_exactly_the_nodes_one_step_away() {
-        for (columns, rows) in [(1, 1), (1, 4), (5, 1), (4, 4), (5, 4), (4, 5), (7, 3)] {
-            let lattice = Lattice::new(columns, rows).unwrap();
+    fn neighbours_are_exactly_the_nodes_a_step_or_a_corner_away() {
+        for lattice in lattices() {
             for node in 0..lattice.nodes() {
-                let [x, y] = lattice.position(node);
-                let touches = |&other: &usize| {
-                    let [other_x, other_y] = lattice.position(other);
-                    ((x - other_x).hypot(y - other_y) - 1.0).abs() < 1e-4
-                };
-                let mut found: Vec<_> = lattice.neighbours(node).collect();
-                found.sort_unstable();
-                assert_eq!(found, (0..lattice.nodes()).filter(touches).collect::<Vec<_>>());
+                let touches = |&other: &usize| other != node && distance(lattice, node, other) < 1.42;
+                let expected: Vec<_> = (0..lattice.nodes()).filter(touches).collect();
+                assert_eq!(lattice.neighbours(node).collect::<Vec<_>>(), expected, "{lattice:?}");
             }
         }
     }
 
     #[test]
     fn the_size_rule_gives_the_papers_lattice() {
-        assert_eq!(Lattice::for_rows(82_056, 65.0 / 22.0), "65x22".parse().unwrap());
-        assert_eq!(Lattice::for_rows(100, f64::INFINITY), Lattice::new(25, 2).unwrap());
+        assert_eq!(Shape::near(5.0 * 82_056_f64.sqrt(), 65.0 / 22.0, 1), "65x22".parse().unwrap());
+        assert_eq!(Shape::near(50.0, f64::INFINITY, 1), Shape::new(25, 2).unwrap());
     }
 }

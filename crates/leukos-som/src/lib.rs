@@ -13,22 +13,70 @@
 //! assert!(!verdicts[0].outlier && verdicts[1].outlier);
 //! # Ok::<(), leukos_som::Error>(())
 //! ```
+//!
+//! To train one map on many workers, see [`Detector::untrained`].
 
+/// An enum whose variants have names in files, options and messages.
+macro_rules! named {
+    ($(#[$outer:meta])* $name:ident, $plural:literal { $($(#[$inner:meta])* $variant:ident = $text:literal,)* }) => {
+        $(#[$outer])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+        pub enum $name {
+            $($(#[$inner])* #[serde(rename = $text)] $variant,)*
+        }
+
+        impl $name {
+            /// Every choice.
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            /// Its name, which `parse` reads back.
+            pub fn name(self) -> &'static str {
+                [$($text),*][self as usize]
+            }
+        }
+
+        impl std::str::FromStr for $name {
+            type Err = crate::Error;
+
+            fn from_str(text: &str) -> Result<Self, crate::Error> {
+                let plain = |name: &str| name.to_lowercase().replace(['-', '_'], "");
+                Self::ALL.iter().copied().find(|choice| plain(choice.name()) == plain(text)).ok_or_else(|| {
+                    crate::Error::Setting(format!("{text} is not among the {}: {}", $plural, [$($text),*].join(", ")))
+                })
+            }
+        }
+    };
+}
+
+mod clusters;
 mod codebook;
 mod detector;
 mod file;
 mod lattice;
 mod map;
+mod metric;
+mod moments;
+mod neighbourhood;
 mod scaling;
+mod search;
 mod settings;
 mod statistics;
+mod sums;
+mod training;
+mod tuning;
 
 pub use codebook::Hit;
-pub use detector::{Detector, Deviation, Fitting, Verdict};
-pub use lattice::Lattice;
-pub use map::{Map, Schedule};
+pub use detector::{Detector, Deviation, Fitting, MOST_COLUMNS, Verdict};
+pub use lattice::{Lattice, Shape, Topology};
+pub use map::Map;
+pub use metric::Metric;
+pub use moments::Moments;
+pub use neighbourhood::Neighbourhood;
 pub use scaling::Scaling;
-pub use settings::{Preset, Settings, Threshold};
+pub use settings::{Algorithm, Preset, Settings, Threshold};
+pub use sums::Sums;
+pub use training::Schedule;
+pub use tuning::{Trial, cross_validate};
 
 /// Why a detector could not be fitted or read.
 #[derive(Debug, thiserror::Error)]

@@ -1,121 +1,139 @@
 //! Bringing columns to one scale.
 
-use std::str::FromStr;
+use std::borrow::Cow;
 
+use fearless_simd::{Level, dispatch, prelude::*};
+use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
 
-use crate::Error;
-use crate::statistics::{Spread, column_of, mean_and_deviation};
+use crate::Moments;
+use crate::codebook::{Codebook, LANES};
+use crate::map::ROWS_PER_TASK;
+use crate::moments::Spread;
+use crate::search::products::{GROUPS, multiply};
 
 /// Added to each variance before whitening, so that directions of mere noise are not blown up.
 const REGULARISER: f64 = 0.1;
 
-/// How columns are scaled before distances are taken.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Scaling {
-    /// The values as they are.
-    None,
-    /// The reference's range becomes 0 to 1.
-    MinMax,
-    /// Zero mean and unit variance.
-    Standard,
-    /// Standard, then decorrelated: correlated columns no longer count twice.
-    Whiten,
-}
-
-impl FromStr for Scaling {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self, Error> {
-        match text {
-            "none" => Ok(Self::None),
-            "minmax" | "min-max" => Ok(Self::MinMax),
-            "standard" => Ok(Self::Standard),
-            "whiten" => Ok(Self::Whiten),
-            _ => Err(Error::Setting("the scalings are none, minmax, standard and whiten".into())),
-        }
+named! {
+    /// How columns are scaled before distances are taken.
+    Scaling, "scalings" {
+        /// The values as they are.
+        None = "none",
+        /// The reference's range becomes 0 to 1.
+        MinMax = "minmax",
+        /// Zero mean and unit variance.
+        Standard = "standard",
+        /// Standard, then decorrelated: correlated columns no longer count twice.
+        Whiten = "whiten",
     }
 }
 
-/// `(row − offset) / scale`, then times `mixing` if there is one.
+/// `(row − offset) / scale`, then `whitening` times that.
 #[derive(Clone, Debug)]
 pub struct Scaler {
     pub offset: Vec<f32>,
     pub scale: Vec<f32>,
-    /// A symmetric matrix, or empty.
-    pub mixing: Vec<f32>,
+    /// A lower triangular matrix, row by row, or nothing.
+    pub whitening: Vec<f32>,
+    /// Both factors in one, for the kernel.
+    combined: Option<Codebook>,
+    is_identity: bool,
 }
 
 impl Scaler {
-    pub fn fit(scaling: Scaling, rows: &[f32], least_deviations: &[f32]) -> Self {
-        let dimensions = least_deviations.len();
+    pub fn new(offset: Vec<f32>, scale: Vec<f32>, whitening: Vec<f32>) -> Self {
+        let combined: Vec<f32> =
+            whitening.iter().zip(scale.iter().cycle()).map(|(factor, scale)| factor / scale).collect();
+        let combined = (!combined.is_empty()).then(|| Codebook::padded(&combined, scale.len(), GROUPS, 0.0));
+        let is_identity = combined.is_none() && offset.iter().zip(&scale).all(|pair| pair == (&0.0, &1.0));
+        Self { offset, scale, whitening, combined, is_identity }
+    }
+
+    /// Also says how the scaled rows are spread.
+    pub fn fit(scaling: Scaling, moments: &Moments, least_deviations: &[f32]) -> (Self, Spread) {
         let limits = |column: usize| {
-            let values = column_of(rows, dimensions, column);
+            let [low, high] = moments.ranges[column];
             let (offset, scale) = match scaling {
                 Scaling::None => (0.0, 1.0),
-                Scaling::MinMax => {
-                    let least = f64::from(values.clone().fold(f32::MAX, f32::min));
-                    (least, f64::from(values.fold(f32::MIN, f32::max)) - least)
-                }
+                Scaling::MinMax => (low, high - low),
                 Scaling::Standard | Scaling::Whiten => {
-                    let (mean, deviation) = mean_and_deviation(values);
-                    (mean, deviation.max(least_deviations[column].into()))
+                    let deviation = if low < high { moments.deviation(column) as f32 } else { 0.0 };
+                    (moments.mean[column] as f32, deviation.max(least_deviations[column]))
                 }
             };
             // A constant column keeps its unit.
-            (offset as f32, Some(scale as f32).filter(|scale| scale.is_normal()).unwrap_or(1.0))
+            (offset, if scale > 1e-30 { scale } else { 1.0 })
         };
-        let (offset, scale) = (0..dimensions).map(limits).unzip();
-        let mut scaler = Self { offset, scale, mixing: Vec::new() };
+        let dimensions = moments.mean.len();
+        let (offset, scale): (Vec<f32>, Vec<f32>) = (0..dimensions).map(limits).unzip();
+        let mean = DVector::from_fn(dimensions, |column, _| {
+            (moments.mean[column] - f64::from(offset[column])) / f64::from(scale[column])
+        });
+        let covariance = moments.covariance(&scale);
+        let mut spread = Spread::new(mean, &covariance);
+        let mut whitening = Vec::new();
         if scaling == Scaling::Whiten {
-            // Rotating back after scaling keeps each axis close to its own column.
-            let components = Spread::of(&scaler.apply(rows), dimensions).components;
-            let entry = |index: usize| {
-                let terms = components.iter().map(|c| {
-                    c.direction[index / dimensions] * c.direction[index % dimensions]
-                        / (c.variance + REGULARISER).sqrt()
-                });
-                terms.sum::<f64>() as f32
-            };
-            scaler.mixing = (0..dimensions * dimensions).into_par_iter().map(entry).collect();
+            let mut inverse = DMatrix::identity(dimensions, dimensions);
+            let root = nalgebra::Cholesky::new_unchecked(covariance + REGULARISER * &inverse);
+            root.l_dirty().solve_lower_triangular_mut(&mut inverse);
+            // Whitening leaves the components nearly equal, so the map starts on those of before.
+            for (variance, direction) in &mut spread.components {
+                *direction = &inverse * &*direction;
+                *variance *= direction.normalize_mut().powi(2);
+            }
+            whitening = inverse.transpose().iter().map(|&factor| factor as f32).collect();
         }
-        scaler
+        (Self::new(offset, scale, whitening), spread)
     }
 
-    pub fn apply(&self, rows: &[f32]) -> Vec<f32> {
-        let dimensions = self.offset.len();
-        let mut scaled = vec![0.0; rows.len()];
-        scaled.par_chunks_mut(dimensions).zip(rows.par_chunks(dimensions)).with_min_len(1024).for_each(
-            |(scaled, row)| {
-                for (column, value) in row.iter().enumerate() {
-                    let value = (value - self.offset[column]) / self.scale[column];
-                    match self.mixing.get(column * dimensions..(column + 1) * dimensions) {
-                        Some(mixing) => scaled
-                            .iter_mut()
-                            .zip(mixing)
-                            .for_each(|(scaled, factor)| *scaled += factor * value),
-                        None => scaled[column] = value,
-                    }
-                }
-            },
-        );
-        scaled
+    /// Scales rows on all cores.
+    pub fn apply<'a>(&self, rows: &'a [f32]) -> Cow<'a, [f32]> {
+        if self.is_identity {
+            return rows.into();
+        }
+        let (mut scaled, task) = (vec![0.0; rows.len()], ROWS_PER_TASK * self.scale.len());
+        scaled.par_chunks_mut(task).zip(rows.par_chunks(task)).for_each(|(scaled, rows)| {
+            match &self.combined {
+                Some(combined) => self.whiten(combined, rows, scaled),
+                None => self.standardise(rows, scaled),
+            }
+        });
+        scaled.into()
     }
 
-    /// Takes scaled rows back to the columns' own units.
-    pub fn invert(&self, scaled: &[f32]) -> Vec<f32> {
-        let dimensions = self.offset.len();
-        let mut rows = nalgebra::DMatrix::from_column_slice(dimensions, scaled.len() / dimensions, scaled);
-        if !self.mixing.is_empty() {
-            nalgebra::DMatrix::from_column_slice(dimensions, dimensions, &self.mixing)
-                .lu()
-                .solve_mut(&mut rows);
+    /// Scaling without the whitening, which keeps columns apart.
+    pub fn standardise(&self, rows: &[f32], scaled: &mut [f32]) {
+        dispatch!(Level::new(), _ => for (scaled, row) in scaled.chunks_mut(self.scale.len()).zip(rows.chunks(self.scale.len())) {
+            for (((scaled, value), offset), scale) in scaled.iter_mut().zip(row).zip(&self.offset).zip(&self.scale) {
+                *scaled = (value - offset) / scale;
+            }
+        })
+    }
+
+    fn whiten(&self, combined: &Codebook, rows: &[f32], scaled: &mut [f32]) {
+        let dimensions = self.scale.len();
+        dispatch!(Level::new(), simd => multiply(simd, (rows, &self.offset), combined, #[inline(always)] |row, group, products| {
+            let wanted = &mut scaled[row * dimensions..][group * LANES..dimensions.min((group + GROUPS) * LANES)];
+            wanted.copy_from_slice(&[products[0].to_array(), products[1].to_array()].as_flattened()[..wanted.len()]);
+        }))
+    }
+
+    /// Undoes the whitening of scaled rows.
+    pub fn unwhiten(&self, scaled: &[f32]) -> Vec<f32> {
+        let (dimensions, mut rows) = (self.scale.len(), scaled.to_vec());
+        if !self.whitening.is_empty() {
+            let whitening = DMatrix::from_row_slice(dimensions, dimensions, &self.whitening);
+            rows.chunks_mut(dimensions).for_each(|row| {
+                whitening
+                    .solve_lower_triangular_mut(&mut nalgebra::DVectorViewMut::from_slice(row, dimensions));
+            });
         }
-        rows.iter()
-            .enumerate()
-            .map(|(index, value)| value * self.scale[index % dimensions] + self.offset[index % dimensions])
-            .collect()
+        rows
+    }
+
+    /// Takes a standardised value back to its column's unit.
+    pub fn restore(&self, column: usize, value: f32) -> f32 {
+        value * self.scale[column] + self.offset[column]
     }
 }

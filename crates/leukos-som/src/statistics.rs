@@ -1,54 +1,15 @@
-//! Means, covariances and principal components.
-
-use nalgebra::{DMatrix, DVector};
-
-pub struct Component {
-    pub variance: f64,
-    pub direction: Vec<f64>,
-}
-
-/// The mean of some rows, and their principal components, largest first.
-pub struct Spread {
-    pub mean: Vec<f64>,
-    pub components: Vec<Component>,
-}
-
-impl Spread {
-    pub fn of(rows: &[f32], dimensions: usize) -> Self {
-        const BLOCK_ROWS: usize = 1024;
-        let mean: Vec<f64> =
-            (0..dimensions).map(|column| mean_and_deviation(column_of(rows, dimensions, column)).0).collect();
-        let centre = DVector::from_column_slice(&mean);
-        let mut covariance = DMatrix::zeros(dimensions, dimensions);
-        for block in rows.chunks(BLOCK_ROWS * dimensions) {
-            let mut block = DMatrix::from_iterator(
-                dimensions,
-                block.len() / dimensions,
-                block.iter().map(|&value| f64::from(value)),
-            );
-            block.column_iter_mut().for_each(|mut row| row -= &centre);
-            covariance.gemm(dimensions as f64 / rows.len() as f64, &block, &block.transpose(), 1.0);
-        }
-        let eigen = covariance.symmetric_eigen();
-        let pairs = eigen.eigenvalues.iter().zip(eigen.eigenvectors.column_iter());
-        let mut components: Vec<_> = pairs
-            .map(|(variance, direction)| Component {
-                variance: variance.max(0.0),
-                direction: direction.iter().copied().collect(),
-            })
-            .collect();
-        components.sort_by(|a, b| b.variance.total_cmp(&a.variance));
-        Self { mean, components }
-    }
-
-    /// The largest variance over the second largest.
-    pub fn elongation(&self) -> f64 {
-        self.components.get(1).map_or(f64::INFINITY, |second| self.components[0].variance / second.variance)
-    }
-}
+//! Summaries of one list of values.
 
 pub fn column_of(rows: &[f32], dimensions: usize, column: usize) -> impl Iterator<Item = f32> + Clone {
     rows.iter().skip(column).step_by(dimensions).copied()
+}
+
+/// The numbered rows, in that order.
+pub fn gather(rows: &[f32], dimensions: usize, numbers: impl IntoIterator<Item = usize>) -> Vec<f32> {
+    let numbers = numbers.into_iter();
+    let mut gathered = Vec::with_capacity(numbers.size_hint().0 * dimensions);
+    numbers.for_each(|row| gathered.extend_from_slice(&rows[row * dimensions..][..dimensions]));
+    gathered
 }
 
 /// The population standard deviation.
@@ -56,4 +17,18 @@ pub fn mean_and_deviation(values: impl Iterator<Item = f32> + Clone) -> (f64, f6
     let count = values.clone().count() as f64;
     let mean = values.clone().map(f64::from).sum::<f64>() / count;
     (mean, (values.map(|value| (f64::from(value) - mean).powi(2)).sum::<f64>() / count).sqrt())
+}
+
+/// The values that these shares of the list lie below; 0 for an empty list.
+pub fn quantiles<const N: usize>(values: impl IntoIterator<Item = f32>, shares: [f64; N]) -> [f32; N] {
+    let mut values: Vec<f32> = values.into_iter().collect();
+    let Some(last) = values.len().checked_sub(1) else { return [0.0; N] };
+    shares
+        .map(|share| *values.select_nth_unstable_by((share * last as f64).round() as usize, f32::total_cmp).1)
+}
+
+/// The first one, for values that are not negative.
+pub fn position_of_least(values: &[f32]) -> usize {
+    let least = values.iter().map(|value| value.to_bits()).min();
+    values.iter().position(|value| Some(value.to_bits()) == least).unwrap_or_default()
 }

@@ -20,6 +20,10 @@ pub trait Progress: Sync {
     fn end(&self) {}
     /// Something that the user should read.
     fn note(&self, _text: &str) {}
+    /// Asked between steps. [`Error::Interrupted`] stops the work, and leaves earlier results as they were.
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
 }
 
 impl Progress for () {}
@@ -78,6 +82,7 @@ pub(crate) fn for_each_chunk<T: Send>(
             .filter_map(|(result, index)| Some((index, failures.record(&paths[index], result)?)));
         consume(read.collect())?;
         progress.advance(chunk.len() as u64);
+        progress.check()?;
     }
     progress.end();
     failures.finish()

@@ -16,6 +16,9 @@ pub enum Error {
         /// The way out.
         advice: String,
     },
+    /// [`Progress::check`](crate::Progress::check) asked to stop.
+    #[error("interrupted")]
+    Interrupted,
     /// A run's database could not be read or written.
     #[error("cannot use the run's database {}: {cause}\n  check the free space and the permissions, or analyse again", path.display())]
     Database {
@@ -36,6 +39,18 @@ impl Error {
 
     pub(crate) fn unsuitable(path: &Path, problem: impl Into<String>, advice: impl Into<String>) -> Self {
         leukos_io::Error::unsuitable(path, problem, advice).into()
+    }
+
+    /// `source` is named if its rows are at fault.
+    pub(crate) fn of_map(error: leukos_som::Error, source: &Path) -> Self {
+        match error {
+            leukos_som::Error::Rows(cause) => Self::unsuitable(
+                source,
+                format!("cannot be a reference: {cause}"),
+                "give more, and more varied, normal cells",
+            ),
+            error => Self::request(error, "change that option"),
+        }
     }
 
     /// A fault of the program rather than of its input.

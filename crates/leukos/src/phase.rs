@@ -16,6 +16,7 @@ mod background;
 mod capture;
 mod cell;
 mod features;
+mod focus;
 mod optics;
 mod outline;
 mod plane;
@@ -30,6 +31,8 @@ pub use simulate::{Fault, Simulation};
 pub use stream::measure_files;
 pub(crate) use stream::{Sink, for_each_capture, table_columns};
 
+/// The column of [`Cell::defocus`].
+pub const DEFOCUS: &str = "defocus_score";
 /// Phase above which a pixel belongs to an object.
 const THRESHOLD_RAD: f32 = 0.8;
 /// Thirty pixels on the paper's instrument.

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use leukos_io::{Context, Value};
-use leukos_som::{Detector, Verdict};
+use leukos_som::{Detector, Hit, Verdict};
 
 use crate::phase::{FEATURES, Optics};
 use crate::{Error, Result, Run};
@@ -11,16 +11,24 @@ use crate::{Error, Result, Run};
 mod columns;
 mod figure;
 mod fit;
+mod reference;
 mod rows;
 mod score;
+mod search;
 
 pub use figure::plot;
-pub(crate) use fit::ReferenceRows;
 pub use fit::{Fit, fit_tables};
+pub(crate) use reference::ReferenceRows;
 pub use score::score_tables;
+pub use search::search_settings;
 
 /// The columns that screening adds.
 pub const COLUMNS: [&str; 5] = ["node", "quantization_error", "outlier_score", "outlier", "reason"];
+
+/// The reason that the focus test gives.
+const OUT_OF_FOCUS: &str = "out of focus";
+/// Among a detector's conditions, where its reference passed the focus test, which then also judges new cells.
+pub(crate) const FOCUS_TESTED: &str = "focus_tested";
 
 /// Reads a detector file, or the detector that screened a run.
 pub fn open_detector(path: &Path) -> Result<Detector> {
@@ -55,48 +63,69 @@ pub(crate) fn title(column: &str) -> &str {
     FEATURES.iter().find(|feature| feature.column == column).map_or(column, |feature| feature.title)
 }
 
-/// Turns a detector's verdicts into the values of [`COLUMNS`].
-pub(crate) struct Screener<'a> {
-    detector: &'a Detector,
-    prototypes: Vec<f32>,
+/// What screening says of one row.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Judgement {
+    /// The nearest node, unless the row could not be scored.
+    pub hit: Option<Hit>,
+    /// Above 1 for an outlier; NaN if it is not known.
+    pub score: f32,
+    /// Why the row is an outlier, if it is one.
+    pub reason: Option<String>,
 }
 
-impl<'a> Screener<'a> {
-    pub fn new(detector: &'a Detector) -> Self {
-        Self { detector, prototypes: detector.prototypes() }
+impl Judgement {
+    /// By the focus test alone, for a cell that fails it.
+    pub(crate) fn of_defocus(defocus: f32) -> Self {
+        Self { hit: None, score: defocus, reason: Some(OUT_OF_FOCUS.into()) }
     }
 
-    pub fn screen(&self, rows: &[f32]) -> impl Iterator<Item = [Value; 5]> {
-        self.detector.score(rows).into_iter().zip(rows.chunks(self.detector.columns().len())).map(
-            |(verdict, row)| {
-                let Verdict { hit, score, outlier } = verdict;
-                let reason = outlier.then(|| self.reason(verdict, row));
-                [
-                    hit.map(|hit| hit.node).into(),
-                    hit.map(|hit| hit.error).into(),
-                    score.into(),
-                    outlier.into(),
-                    reason.into(),
-                ]
-            },
-        )
+    /// The values of [`COLUMNS`].
+    pub fn values(self) -> [Value; 5] {
+        let (node, error) = self.hit.map(|hit| (hit.node, hit.error)).unzip();
+        [node.into(), error.into(), self.score.into(), self.reason.is_some().into(), self.reason.into()]
     }
+}
 
-    fn reason(&self, verdict: Verdict, row: &[f32]) -> String {
-        let name = |column: usize| title(&self.detector.columns()[column]);
-        let Some(hit) = verdict.hit else {
-            let worst =
-                (0..row.len()).max_by(|&a, &b| row[a].abs().total_cmp(&row[b].abs())).unwrap_or_default();
-            return format!(
-                "not scored: {} is {}",
-                name(worst),
-                if row[worst].is_nan() { "missing" } else { "too large" }
-            );
+/// Judges rows by the map and, where the detector's reference passed it, by the focus test. `defocus` is
+/// each row's [`Cell::defocus`](crate::phase::Cell::defocus), and may be empty.
+pub fn screen(detector: &Detector, rows: &[f32], defocus: &[f32]) -> impl Iterator<Item = Judgement> {
+    let defocus = if detector.conditions.contains_key(FOCUS_TESTED) { defocus } else { &[] };
+    detector.score(rows).into_iter().zip(rows.chunks(detector.columns().len())).enumerate().map(
+        |(index, (verdict, row))| {
+            let blurred = defocus.get(index).copied().filter(|&defocus| defocus > 1.0);
+            let reason = (verdict.outlier || blurred.is_some()).then(|| {
+                let by_map = verdict.outlier.then(|| reason(detector, verdict, row));
+                Vec::from_iter(blurred.map(|_| OUT_OF_FOCUS.into()).into_iter().chain(by_map)).join("; ")
+            });
+            Judgement {
+                hit: verdict.hit,
+                score: blurred.map_or(verdict.score, |blurred| blurred.max(verdict.score)),
+                reason,
+            }
+        },
+    )
+}
+
+fn reason(detector: &Detector, verdict: Verdict, row: &[f32]) -> String {
+    let name = |column: usize| title(&detector.columns()[column]);
+    let Some(hit) = verdict.hit else {
+        let missing: Vec<usize> = (0..row.len()).filter(|&column| row[column].is_nan()).collect();
+        return match missing[..] {
+            [only] if row.len() <= 2 => format!("not scored: {} is missing", name(only)),
+            [first, ..] if 2 * missing.len() >= row.len() => {
+                format!("not scored: {} and {} more are missing", name(first), missing.len() - 1)
+            }
+            _ => {
+                let largest = (0..row.len())
+                    .filter(|column| !missing.contains(column))
+                    .max_by(|&a, &b| row[a].abs().total_cmp(&row[b].abs()));
+                format!("not scored: {} is too large", name(largest.unwrap_or_default()))
+            }
         };
-        let deviations = self.detector.deviations(row, hit.node, &self.prototypes);
-        let phrases = deviations.iter().map(|deviation| {
-            format!("{} {}", if deviation.high { "high" } else { "low" }, name(deviation.column))
-        });
-        phrases.collect::<Vec<_>>().join("; ")
-    }
+    };
+    let phrase = |deviation: leukos_som::Deviation| {
+        format!("{} {}", if deviation.high { "high" } else { "low" }, name(deviation.column))
+    };
+    Vec::from_iter(detector.deviations(row, hit.node).into_iter().map(phrase)).join("; ")
 }

@@ -7,8 +7,9 @@ use leukos::SampleBy;
 use leukos::io::{Channel, Selection, Unit};
 use leukos::nn::Rule;
 use leukos::phase::{self, BackgroundChoice, Features};
+use leukos::screening::Fit;
 use leukos::smear::{Architecture, SegmenterChoice, Training};
-use leukos::som::{self, Lattice, Preset, Scaling, Threshold};
+use leukos::som::{self, Algorithm, Metric, Neighbourhood, Preset, Scaling, Shape, Threshold, Topology};
 
 use super::one_of;
 
@@ -154,6 +155,34 @@ impl From<Phase> for phase::Settings {
 }
 
 #[derive(Args)]
+pub struct Reference {
+    /// CSV, TSV, .npy or FCS tables
+    #[arg(required = true, value_name = "TABLE")]
+    pub tables: Vec<PathBuf>,
+    /// The columns to use [default: the measurements]
+    #[arg(long, value_delimiter = ',', value_name = "A,B,C")]
+    columns: Vec<String>,
+    /// A column of classes. They label the nodes, which then classify new rows; the paper's preset balances them
+    #[arg(long, value_name = "COLUMN")]
+    label: Option<String>,
+    /// Use only whole cells that pass the expert gate
+    #[arg(long)]
+    gate: bool,
+}
+
+impl Reference {
+    pub fn fit(&self, map: Map, from: Option<PathBuf>) -> Fit {
+        Fit {
+            settings: map.into(),
+            columns: self.columns.clone(),
+            label: self.label.clone(),
+            gate: self.gate,
+            from,
+        }
+    }
+}
+
+#[derive(Args)]
 #[command(next_help_heading = "Map")]
 pub struct Map {
     /// `paper` takes the first paper's features, scaling, schedule and 2σ rule
@@ -161,16 +190,43 @@ pub struct Map {
     preset: Option<Preset>,
     /// Columns and rows of nodes [default: 5√rows nodes]
     #[arg(long, value_name = "65x22")]
-    shape: Option<Lattice>,
-    /// Passes over the rows [default: 500 updates per node, or one pass with the paper's 2σ rule]
+    shape: Option<Shape>,
+    /// hexagonal or rectangular [default: hexagonal]
+    #[arg(long)]
+    topology: Option<Topology>,
+    /// Let opposite edges of the map touch
+    #[arg(long)]
+    toroidal: bool,
+    /// gaussian, bubble, triangle or mexican-hat [default: gaussian]
+    #[arg(long, alias = "neighborhood")]
+    neighbourhood: Option<Neighbourhood>,
+    /// euclidean, manhattan, cosine or chebyshev [default: euclidean]
+    #[arg(long, alias = "metric")]
+    distance: Option<Metric>,
+    /// mini-batch, online or batch [default: mini-batch, or online with the paper's preset]
+    #[arg(long)]
+    algorithm: Option<Algorithm>,
+    /// Passes over the rows [default: 250 rows for each node; 20 for batch; one with the paper's preset]
     #[arg(long)]
     epochs: Option<usize>,
+    /// The neighbourhood's first width, in nodes [default: the preset's]
+    #[arg(long)]
+    sigma: Option<f32>,
+    /// The first learning rate of online training [default: the preset's]
+    #[arg(long, value_name = "RATE")]
+    learning_rate: Option<f32>,
     /// none, minmax, standard or whiten [default: the preset's]
     #[arg(long)]
     scaling: Option<Scaling>,
+    /// Take every reference row as normal, however far it lies beyond the others
+    #[arg(long)]
+    keep_strays: bool,
     /// The share of good rows that may be flagged [default: 0.01, or the paper's 2σ rule]
     #[arg(long, value_name = "FRACTION")]
     false_rejection: Option<f64>,
+    /// Where outliers begin [default: the preset's]
+    #[arg(long, value_name = "RULE", conflicts_with = "false_rejection", value_parser = one_of(Threshold::RULES))]
+    threshold: Option<Threshold>,
     /// Decides the order of rows [default: 0]
     #[arg(long)]
     seed: Option<u64>,
@@ -178,12 +234,24 @@ pub struct Map {
 
 impl From<Map> for som::Settings {
     fn from(options: Map) -> Self {
-        let preset = Self::of(options.preset.unwrap_or_default());
+        let preset = Self::of(options.preset.unwrap_or(Preset::Default));
         Self {
             shape: options.shape,
+            topology: options.topology.unwrap_or(preset.topology),
+            toroidal: options.toroidal,
+            neighbourhood: options.neighbourhood.unwrap_or(preset.neighbourhood),
+            metric: options.distance.unwrap_or(preset.metric),
+            algorithm: options.algorithm,
             epochs: options.epochs,
+            sigma: options.sigma,
+            learning_rate: options.learning_rate,
             scaling: options.scaling.unwrap_or(preset.scaling),
-            threshold: options.false_rejection.map_or(preset.threshold, Threshold::FalseRejection),
+            trim: preset.trim && !options.keep_strays,
+            threshold: options
+                .false_rejection
+                .map(Threshold::FalseRejection)
+                .or(options.threshold)
+                .unwrap_or(preset.threshold),
             seed: options.seed.unwrap_or(preset.seed),
             ..preset
         }

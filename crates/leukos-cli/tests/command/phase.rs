@@ -89,6 +89,14 @@ fn the_focus_features_of_a_cone_have_their_closed_forms() {
     let cell = &rows(&space.run("measure cone.tif --background none"))[0];
     let (radians, per_um) = (|column| cell.number(column) * std::f64::consts::TAU / 0.53, 0.1 / 0.345);
     assert!((radians("optical_height_mean_um") - (0.8 + 3.2 / 3.0)).abs() < 0.01);
+    let volume = std::f64::consts::PI * (32.0 * 0.345_f64).powi(2) * (0.8 + 3.2 / 3.0);
+    assert!(
+        (radians("optical_volume_um3") / volume - 1.0).abs() < 0.01
+            && (radians("dry_mass_pg") * 0.19 / volume - 1.0).abs() < 0.01
+    );
+    assert!((cell.number("solidity") - 1.0).abs() < 1e-6 && (cell.number("aspect_ratio") - 1.0).abs() < 1e-3);
+    // Neighbours differ by a level times the cosine of their direction, or √2 times that, and rounding adds a sixth.
+    assert!((cell.number("texture_contrast") - (0.75 + 1.0 / 6.0)).abs() < 0.05);
     assert!((radians("edge_steepness") - per_um).abs() < 0.001);
     assert!((radians("halo_um") - (0.8 - 1.25 * per_um)).abs() < 0.06);
     assert!((radians("surrounding_noise_um") - 2.0 * per_um / 12_f64.sqrt()).abs() < 0.015);
@@ -213,8 +221,16 @@ fn a_run_screens_itself_says_so_and_does_not_depend_on_threads() {
     assert_eq!([&summary["samples"][0]["cells"], &summary["samples"][1]["cells"]], [200, 100]);
     assert_eq!(summary["outliers"], cells.iter().filter(|cell| cell.flag("outlier")).count());
     assert_eq!(
-        summary["screening"]["reference_cells"],
-        cells.iter().filter(|cell| cell.flag("expert_gate") && !cell.flag("at_edge")).count()
+        ["reference_cells", "reference_strays"]
+            .map(|key| summary["screening"][key].as_u64().unwrap() as usize)
+            .iter()
+            .sum::<usize>(),
+        cells
+            .iter()
+            .filter(|cell| cell.flag("expert_gate")
+                && !cell.flag("at_edge")
+                && cell.number("defocus_score") <= 1.0)
+            .count()
     );
 
     let views = ["cells.csv", "summary.json", "report.html"];

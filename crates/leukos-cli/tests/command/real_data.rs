@@ -146,3 +146,35 @@ fn a_flow_cytometers_table_gives_its_measurements() {
         "{columns}"
     );
 }
+
+#[test]
+fn real_cells_in_focus_pass_the_focus_test() {
+    let Some(space) = workspace() else { return };
+    for input in [RED_CELLS, HL60] {
+        let cells = rows(&space.run(&format!("measure $DATA/{input}")));
+        assert!(cells.iter().all(|cell| cell.number("defocus_score") < 1.0), "{input}");
+    }
+    let adherent =
+        rows(&space.run("measure $DATA/phase/adherent/qpi15.tif --pixel-size 0.627 --wavelength 650"));
+    assert!(!adherent.is_empty() && adherent.iter().all(|cell| cell.text("defocus_score").is_empty()));
+}
+
+#[test]
+fn cytometers_files_read_as_flowio_reads_them() {
+    let Some(space) = workspace() else { return };
+    let expected: serde_json::Value =
+        std::fs::read_to_string(folder().join("expected.json")).unwrap().parse().unwrap();
+    for name in ["formats/fcs/G11.fcs", "formats/fcs/data1.fcs"] {
+        let (mut table, mut values) =
+            (leukos::io::TableReader::open(&folder().join(name)).unwrap(), Vec::new());
+        let width = table.columns().len();
+        while let Some(row) = table.next_row().unwrap() {
+            values.extend((0..width).map(|column| row.number(column).unwrap()));
+        }
+        let expected = &expected[name]["events(raw)"];
+        assert_eq!(expected["shape"], serde_json::json!([values.len() / width, width]));
+        assert!((values.iter().sum::<f64>() / expected["sum"].as_f64().unwrap() - 1.0).abs() < 1e-9);
+        assert!(!space.exits(0, &format!("som fit $DATA/{name} -o map.som")).1.contains("Time"));
+        assert_eq!(rows(&space.run(&format!("som score map.som $DATA/{name}"))).len(), values.len() / width);
+    }
+}

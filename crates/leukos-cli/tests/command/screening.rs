@@ -111,3 +111,84 @@ fn plots_come_in_three_formats_and_labels_stay_text() {
     let picture = image::open(space.path("map.png")).unwrap().into_rgb8();
     assert!(picture.pixels().any(|pixel| pixel.0 == [0x00, 0x72, 0xb2]));
 }
+
+#[test]
+fn labelled_nodes_classify_and_cluster_new_rows_and_a_detector_can_be_continued() {
+    let space = Workspace::new();
+    let row = |index: usize| {
+        format!(
+            "{},{},{}\n",
+            9.0 * (index % 2) as f32 + noise(index),
+            noise(index + 7000),
+            ["left", "right"][index % 2]
+        )
+    };
+    space.write("known.csv", "u,v,side\n".to_string() + &(0..600).map(row).collect::<String>());
+    space.run(
+        "som fit known.csv --label side --topology rectangular --toroidal --distance manhattan -o map.som",
+    );
+    space.write("new.csv", "u,v\n0.5,0.5\n9.5,0.5\n4,30\n");
+    let scored = rows(&space.run("som score map.som new.csv --clusters 3"));
+    assert_eq!(
+        scored.iter().map(|row| row.text("class")).collect::<Vec<_>>(),
+        ["left", "right", "unidentified"]
+    );
+    assert_ne!(scored[0].text("node_cluster"), scored[1].text("node_cluster"));
+    space.write("classed.csv", "u,v,class\n0.5,0.5,mine\n");
+    let scored = rows(&space.run("som score map.som classed.csv"));
+    assert_eq!([scored[0].text("class"), scored[0].text("node_class")], ["mine", "left"]);
+
+    assert!(
+        space.exits(0, "som fit known.csv --from map.som --label side -o map.som").1.contains("on 1200 rows")
+    );
+    assert!(
+        space
+            .exits(2, "som fit known.csv --distance far -o x")
+            .1
+            .contains("euclidean, manhattan, cosine, chebyshev")
+    );
+    assert!(
+        space.exits(1, "som fit known.csv --toroidal --shape 4x3 -o x").1.contains("even number of rows")
+    );
+}
+
+#[test]
+fn the_search_ranks_every_choice_by_its_held_out_error() {
+    let space = Workspace::new();
+    foreign_table(&space);
+    let trials = rows(&space.run("som search table.csv --preset paper"));
+    assert_eq!(trials.len(), 2 * 4 * 4 * 3);
+    assert!(
+        trials.is_sorted_by_key(|trial| trial.number("quantization_error"))
+            && trials[0].number("sigma") < 4.0
+    );
+}
+
+#[test]
+fn defocus_is_found_with_no_reference_in_a_third_of_a_capture_or_in_all() {
+    let space = Workspace::new();
+    for (share, whole) in [(0.33, false), (1.0, true)] {
+        space.run(&format!("simulate -o capture.tif --cells 600 --faults {share} --kinds defocus_15"));
+        let messages = space.exits(0, "analyze capture.tif --labels capture.truth.csv -o run").1;
+        let (blurred, sharp): (Vec<_>, Vec<_>) =
+            space.table("run/cells.csv").into_iter().partition(|cell| cell.text("label") == "defocus_15");
+        assert!(
+            blurred
+                .iter()
+                .all(|cell| cell.flag("outlier") && cell.text("reason").starts_with("out of focus"))
+        );
+        assert!(sharp.iter().filter(|cell| cell.flag("outlier")).count() <= sharp.len() / 40);
+        assert_eq!(space.json("run/summary.json")["sources"][0]["out_of_focus"], whole);
+        assert_eq!(
+            [messages, space.text("run/report.html")]
+                .map(|text| text.contains("capture.tif is out of focus")),
+            [whole; 2]
+        );
+    }
+    assert!(
+        space
+            .exits(0, "analyze capture.tif --reference capture.tif -o run")
+            .1
+            .contains("capture.tif is out of focus")
+    );
+}

@@ -11,8 +11,9 @@ use hdf5_reader::{
     SliceInfoElem,
 };
 
-use super::array::{Axes, Encoding, Number};
+use super::array::Axes;
 use super::{Calibration, Content, Page, Pages, choose_dataset};
+use crate::encoding::{Encoding, Number};
 use crate::{Context, Error, Result};
 
 const LZF_FILTER: u16 = 32000;

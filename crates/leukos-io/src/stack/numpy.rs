@@ -4,11 +4,12 @@ use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
 use std::path::Path;
 
-use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
+use npyz::{NpyHeader, Order};
 use zip::ZipArchive;
 
-use super::array::{Axes, Encoding, Number, RawPages};
+use super::array::{Axes, RawPages};
 use super::{Calibration, Content, choose_dataset};
+use crate::encoding::Encoding;
 use crate::{Context, Error, Result};
 
 /// Bytes of a Fortran-order stack that are reordered at once.
@@ -28,7 +29,7 @@ pub fn open_npz(path: &Path, wanted: Option<&str>) -> Result<Content> {
             continue;
         };
         let header = NpyHeader::from_reader(&mut entry).decoding(path)?;
-        let Some(encoding) = encoding(&header) else { continue };
+        let Some(encoding) = Encoding::of_numpy(&header.dtype()) else { continue };
         if Axes::of(header.shape()).is_some() {
             names.push(name);
             entries.push(index);
@@ -47,20 +48,9 @@ pub fn open_npz(path: &Path, wanted: Option<&str>) -> Result<Content> {
     }
 }
 
-fn encoding(header: &NpyHeader) -> Option<Encoding> {
-    let DType::Plain(dtype) = header.dtype() else { return None };
-    let number = match dtype.type_char() {
-        TypeChar::Float => Number::Float,
-        TypeChar::Int => Number::Signed,
-        TypeChar::Uint => Number::Unsigned,
-        _ => return None,
-    };
-    Encoding::new(number, dtype.num_bytes()?, dtype.endianness() == Endianness::Big)
-}
-
 fn open(path: &Path, mut file: File, calibration: Calibration) -> Result<Content> {
     let header = NpyHeader::from_reader(&mut file).decoding(path)?;
-    let (Some(encoding), Some(axes)) = (encoding(&header), Axes::of(header.shape())) else {
+    let (Some(encoding), Some(axes)) = (Encoding::of_numpy(&header.dtype()), Axes::of(header.shape())) else {
         let problem =
             format!("holds an array of type {} and shape {:?}", header.dtype().descr(), header.shape());
         return Err(Error::unsuitable(

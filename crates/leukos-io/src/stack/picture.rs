@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
-use super::array::{Axes, Number};
+use super::array::Axes;
 use super::{Calibration, Content, Page, Pages};
+use crate::encoding::Number;
 use crate::{Result, photo};
 
 struct Picture {

@@ -9,10 +9,11 @@ use tiff::TiffResult;
 use tiff::decoder::{Decoder, DecodingResult, Limits};
 use tiff::tags::{ByteOrder, Tag};
 
-use super::array::{Axes, Encoding, Number, RawPages};
+use super::array::{Axes, RawPages};
 use super::tiff_metadata::Metadata;
 use super::tiff_palette::PaletteAsGrey;
 use super::{Content, Page, Pages};
+use crate::encoding::{Encoding, Number};
 use crate::{Context, Error, MOST_PIXELS, Result, photo};
 
 pub type Tiff = Decoder<PaletteAsGrey<BufReader<File>>>;

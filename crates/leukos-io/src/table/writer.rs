@@ -1,12 +1,14 @@
 //! Writes a table to a file or to standard output, whole or not at all.
 
-use std::fmt::{self, Write as _};
+use std::fmt;
 use std::fs::File;
 use std::io::{self, IsTerminal, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use super::{TEXT_MARK, looks_like_formula};
 use crate::{Context, Error, PendingFile, Result, extension};
+
+const BUFFERED_BYTES: usize = 1 << 16;
 
 /// One field of a table.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -54,23 +56,61 @@ impl fmt::Display for Value {
             Self::Empty => Ok(()),
             Self::Flag(flag) => flag.fmt(formatter),
             Self::Integer(number) => number.fmt(formatter),
-            Self::Real(number) if *number != 0.0 && !(1e-5..1e15).contains(&number.abs()) => {
-                write!(formatter, "{number:e}")
-            }
-            Self::Real(number) => number.fmt(formatter),
+            Self::Real(number) => zmij::Buffer::new().format(*number).trim_end_matches(".0").fmt(formatter),
             Self::Text(text) => text.fmt(formatter),
         }
     }
 }
 
+/// Rows as text, which any thread can make for [`TableWriter::append`].
+pub struct Lines {
+    text: Vec<u8>,
+    delimiter: u8,
+    aligned: bool,
+    row_start: usize,
+}
+
+impl Lines {
+    /// Adds a field of text to the row.
+    pub fn text(&mut self, text: &str) {
+        let is_special = |byte: u8| matches!(byte, b'"' | b'\r' | b'\n') | (byte == self.delimiter);
+        let mark = if looks_like_formula(text) { TEXT_MARK.to_string() } else { String::new() };
+        match text {
+            _ if self.aligned => self.text.extend(text.replace(char::is_control, " ").bytes()),
+            _ if text.bytes().any(is_special) => {
+                self.text.extend(format!("\"{mark}{}\"", text.replace('"', "\"\"")).bytes())
+            }
+            _ => [&mark, text].iter().for_each(|part| self.text.extend_from_slice(part.as_bytes())),
+        }
+        self.text.push(self.delimiter);
+    }
+
+    /// Adds the row's last fields, and ends it.
+    pub fn end_with(&mut self, values: impl IntoIterator<Item = Value>) {
+        for value in values {
+            match value {
+                Value::Text(text) => self.text(&text),
+                value => drop(write!(self.text, "{value}{}", char::from(self.delimiter))),
+            }
+        }
+        self.text.pop();
+        if self.text.len() == self.row_start {
+            // An empty line would be no row.
+            self.text.extend(b"\"\"");
+        }
+        self.text.push(b'\n');
+        self.row_start = self.text.len();
+    }
+}
+
 /// A table being written. Nothing appears until [`TableWriter::finish`].
 pub struct TableWriter {
-    rows: csv::Writer<File>,
+    file: File,
+    /// What is not yet in the file.
+    lines: Lines,
     /// `None` for standard output.
     pending: Option<PendingFile>,
     path: PathBuf,
-    aligned: bool,
-    field: String,
 }
 
 impl TableWriter {
@@ -94,47 +134,47 @@ impl TableWriter {
             .as_ref()
             .map_or_else(tempfile::tempfile, |pending| pending.file().try_clone())
             .writing(path)?;
-        let mut builder = csv::WriterBuilder::new();
-        builder
-            .delimiter(if aligned || extension(path) == "tsv" { b'\t' } else { b',' })
-            .buffer_capacity(1 << 16);
-        let mut table = Self {
-            rows: builder.from_writer(file),
-            pending,
-            path: path.into(),
-            aligned,
-            field: String::new(),
-        };
+        let delimiter = if aligned || extension(path) == "tsv" { b'\t' } else { b',' };
+        let lines = Lines { text: Vec::new(), delimiter, aligned, row_start: 0 };
+        let mut table = Self { file, lines, pending, path: path.into() };
         table.write(columns.iter().map(|name| Value::from(name.as_ref())))?;
         Ok(table)
     }
 
     /// Adds a row, with one value for each column.
     pub fn write(&mut self, row: impl IntoIterator<Item = Value>) -> Result<()> {
-        for value in row {
-            self.field.clear();
-            if matches!(&value, Value::Text(text) if !self.aligned && looks_like_formula(text)) {
-                self.field.push(TEXT_MARK);
-            }
-            let _ = write!(self.field, "{value}");
-            if self.aligned {
-                self.field = self.field.replace(char::is_control, " ");
-            }
-            self.rows.write_field(&self.field).writing(&self.path)?;
-        }
-        self.rows.write_record(None::<&[u8]>).writing(&self.path)
+        self.lines.end_with(row);
+        if self.lines.text.len() > BUFFERED_BYTES { self.mark().map(drop) } else { Ok(()) }
+    }
+
+    /// What makes empty [`Lines`] in this table's format.
+    pub fn lines(&self) -> impl Fn() -> Lines + Sync + use<> {
+        let Lines { delimiter, aligned, .. } = self.lines;
+        move || Lines { text: Vec::new(), delimiter, aligned, row_start: 0 }
+    }
+
+    /// Adds rows that were made elsewhere.
+    pub fn append(&mut self, lines: Lines) -> Result<()> {
+        self.mark()?;
+        self.file.write_all(&lines.text).writing(&self.path)
     }
 
     /// A place to come back to with [`TableWriter::roll_back`].
     pub fn mark(&mut self) -> Result<u64> {
-        self.rows.flush().and_then(|()| self.rows.get_ref().stream_position()).writing(&self.path)
+        self.file.write_all(&self.lines.text).writing(&self.path)?;
+        self.lines.text.clear();
+        self.lines.row_start = 0;
+        self.file.stream_position().writing(&self.path)
     }
 
     /// Forgets the rows written since `mark`.
     pub fn roll_back(&mut self, mark: u64) -> Result<()> {
         self.mark()?;
-        let mut file = self.rows.get_ref();
-        file.set_len(mark).and_then(|()| file.seek(SeekFrom::Start(mark))).map(drop).writing(&self.path)
+        self.file
+            .set_len(mark)
+            .and_then(|()| self.file.seek(SeekFrom::Start(mark)))
+            .map(drop)
+            .writing(&self.path)
     }
 
     /// The finished file, not yet in place; `None` once printed to standard output.
@@ -143,11 +183,11 @@ impl TableWriter {
         if self.pending.is_some() {
             return Ok(self.pending);
         }
-        let mut output: Box<dyn Write> = match self.aligned {
+        let mut output: Box<dyn Write> = match self.lines.aligned {
             true => Box::new(tabwriter::TabWriter::new(io::stdout().lock())),
             false => Box::new(io::stdout().lock()),
         };
-        let mut file = self.rows.get_ref();
+        let mut file = &self.file;
         match file.rewind().and_then(|()| io::copy(&mut file, &mut output)).and_then(|_| output.flush()) {
             // The reader, such as `head`, has all that it wants.
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(None),

@@ -17,7 +17,7 @@ const WAVELENGTHS_NM: RangeInclusive<f64> = 100.0..=3000.0;
 /// No cell delays light by this much, so values that often do are in another unit.
 const IMPOSSIBLE_RAD: f32 = 40.0;
 /// Pixels held at once for the median; large frames make do with fewer than fifty.
-const MEDIAN_PIXELS: usize = 64 << 20;
+const MEDIAN_PIXELS: usize = 32 << 20;
 
 /// Where a capture's background comes from.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

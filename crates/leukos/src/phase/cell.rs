@@ -24,6 +24,9 @@ pub struct Cell {
     pub y: f64,
     /// Values in the order of [`FEATURES`](super::FEATURES).
     pub features: Vec<f32>,
+    /// The focus test's score: above 1 is out of focus. NaN with the paper's features, and where the test
+    /// does not apply: to an object over 20 µm wide, on a raised background, or in pixels over 0.55 µm.
+    pub defocus: f32,
     /// It touches the frame's edge, so part of it may be missing.
     pub at_edge: bool,
     /// It stays put while other objects move.
@@ -43,8 +46,17 @@ impl Cell {
             || top == 0
             || left + outline.mask.width == frame.width
             || top + outline.mask.height == frame.height;
-        let features = features.measure(frame, outline, optics);
-        Self { frame: 0, x, y, features, at_edge, stuck: false, patch: patch(frame, outline, optics) }
+        let (features, defocus) = features.measure(frame, outline, optics);
+        Self {
+            frame: 0,
+            x,
+            y,
+            features,
+            defocus,
+            at_edge,
+            stuck: false,
+            patch: patch(frame, outline, optics),
+        }
     }
 
     /// Whether the fixed limits on height, circularity and diameter, which the paper compares its
@@ -65,6 +77,7 @@ impl Cell {
         self.features
             .iter()
             .map(|&value| value.into())
+            .chain((self.features.len() > Features::Paper.list().len()).then(|| self.defocus.into()))
             .chain(flags)
             .chain([optics.pixel_size_um, optics.wavelength_nm].map(Value::from))
     }

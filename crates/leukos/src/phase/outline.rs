@@ -116,6 +116,18 @@ impl Outline {
         sides(&self.contour).map(|(a, b)| ((a[0].abs_diff(b[0]) + a[1].abs_diff(b[1])) as f64).sqrt()).sum()
     }
 
+    /// Calls `visit` with the position in the frame, and the distance from the outside, of each of the object's pixels.
+    pub fn interior(&self, frame: &Frame, mut visit: impl FnMut(usize, f32)) {
+        let width = self.mask.width + 2;
+        let mut outside =
+            Mask { width, height: self.mask.height + 2, pixels: vec![true; width * (self.mask.height + 2)] };
+        self.mask.points().for_each(|[x, y]| outside.pixels[(y + 1) * width + x + 1] = false);
+        let depths = outside.distances();
+        for [x, y] in self.mask.points() {
+            visit((y + self.origin[1]) * frame.width + x + self.origin[0], depths[(y + 1) * width + x + 1]);
+        }
+    }
+
     /// Calls `visit` with the position in the frame, and the distance from the object, of each
     /// pixel outside it and at most `reach` pixels away.
     pub fn surroundings(&self, frame: &Frame, reach: f32, mut visit: impl FnMut(usize, f32)) {

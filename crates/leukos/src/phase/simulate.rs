@@ -67,13 +67,15 @@ pub struct Simulation {
     pub faults: f64,
     /// The faults, in equal parts.
     pub kinds: Vec<Fault>,
+    /// Makes the four populations equally frequent, rather than as in blood.
+    pub balanced: bool,
     /// Decides everything random.
     pub seed: u64,
 }
 
 impl Default for Simulation {
     fn default() -> Self {
-        Self { cells: 3000, faults: 0.2, kinds: Fault::ALL.into(), seed: 0 }
+        Self { cells: 3000, faults: 0.2, kinds: Fault::ALL.into(), balanced: false, seed: 0 }
     }
 }
 
@@ -161,14 +163,14 @@ impl Simulation {
             .chunks(OBJECTS_PER_FRAME)
             .chain(noisy.chunks(OBJECTS_PER_FRAME))
             .chain(at_wall.chunks(OBJECTS_AT_THE_WALL));
-        let mut scenes: Vec<_> = groups.map(|faults| Scene::arrange(faults, random)).collect();
+        let mut scenes: Vec<_> = groups.map(|faults| Scene::arrange(faults, self.balanced, random)).collect();
         scenes.shuffle(random);
         scenes
     }
 }
 
 impl Scene {
-    fn arrange(faults: &[Option<Fault>], random: &mut Pcg64Mcg) -> Self {
+    fn arrange(faults: &[Option<Fault>], balanced: bool, random: &mut Pcg64Mcg) -> Self {
         let rows = if faults[0] == Some(Fault::Border) {
             MARGIN..MARGIN + 20.0
         } else {
@@ -189,7 +191,7 @@ impl Scene {
                 _ => 0.0,
             };
             let defocus_um = focus + FOCUS_SPREAD_UM * random.sample::<f32, _>(StandardNormal);
-            Object { fault, population: draw_population(random), centre: [x, y], defocus_um }
+            Object { fault, population: draw_population(balanced, random), centre: [x, y], defocus_um }
         };
         Self { objects: faults.iter().map(object).collect(), seed: random.random() }
     }
@@ -202,9 +204,11 @@ impl Scene {
             let centre = [0, 1].map(|axis| object.centre[axis] - corner[axis] as f32);
             let delay = match object.fault {
                 Some(Fault::Debris) => specimen::debris(centre, &mut random),
-                Some(Fault::Doublet) => {
-                    specimen::doublet([object.population, draw_population(&mut random)], centre, &mut random)
-                }
+                Some(Fault::Doublet) => specimen::doublet(
+                    [object.population, draw_population(false, &mut random)],
+                    centre,
+                    &mut random,
+                ),
                 _ => specimen::cell(object.population, centre, &mut random),
             };
             for (position, phase) in microscope.image(&delay, object.defocus_um).into_iter().enumerate() {
@@ -219,6 +223,8 @@ impl Scene {
     }
 }
 
-fn draw_population(random: &mut Pcg64Mcg) -> &'static Population {
-    POPULATIONS.choose_weighted(random, |population| population.share).unwrap_or(&POPULATIONS[0])
+fn draw_population(balanced: bool, random: &mut Pcg64Mcg) -> &'static Population {
+    POPULATIONS
+        .choose_weighted(random, |population| if balanced { 1.0 } else { population.share })
+        .unwrap_or(&POPULATIONS[0])
 }

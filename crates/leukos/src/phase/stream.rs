@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use leukos_io::{TableWriter, protect_inputs};
 use rayon::prelude::*;
 
-use super::{Capture, Cell, Features, Optics, Settings};
+use super::{Capture, Cell, DEFOCUS, Features, Optics, Settings};
 use crate::batch::Failures;
 use crate::samples::{IDENTITY, identity};
 use crate::{Progress, Result, SampleBy, Skipped};
@@ -46,7 +46,8 @@ pub(crate) fn for_each_capture<S: Sink>(
         for (&file, begun) in group.iter().zip(group.par_iter().map(begin).collect::<Vec<_>>()) {
             let outcome = match begun {
                 Ok((first, capture)) => stream(file, &capture, first, sink, |frames| {
-                    progress.advance(sizes[file] * frames as u64 / capture.frames() as u64)
+                    progress.advance(sizes[file] * frames as u64 / capture.frames() as u64);
+                    progress.check()
                 })?,
                 Err(error) => Err(error),
             };
@@ -73,13 +74,13 @@ fn stream<S: Sink>(
     capture: &Capture,
     first: Vec<Result<Vec<S::Item>>>,
     sink: &mut S,
-    advance: impl Fn(usize),
+    advance: impl Fn(usize) -> Result<()>,
 ) -> Result<Result<()>> {
     sink.begin(file, capture)?;
     let later =
         (chunk_frames()..capture.frames()).step_by(chunk_frames()).map(|first| chunk::<S>(capture, first));
     for frames in [first].into_iter().chain(later) {
-        advance(frames.len());
+        advance(frames.len())?;
         for items in frames {
             match items {
                 Ok(items) => items.into_iter().try_for_each(|item| sink.add(file, capture, item))?,
@@ -91,7 +92,14 @@ fn stream<S: Sink>(
 }
 
 pub(crate) fn table_columns(features: Features) -> Vec<&'static str> {
-    [&IDENTITY[..], &features.columns(), &Cell::FLAGS, &Optics::COLUMNS].concat()
+    [
+        &IDENTITY[..],
+        &features.columns(),
+        if features == Features::All { &[DEFOCUS] } else { &[] },
+        &Cell::FLAGS,
+        &Optics::COLUMNS,
+    ]
+    .concat()
 }
 
 struct TableSink<'a> {

@@ -1,8 +1,8 @@
-//! Values on a map's hexagons.
+//! Values on a map's hexagons or squares.
 
 use std::fmt::Write;
 
-use leukos_som::{Lattice, Map};
+use leukos_som::{Lattice, Map, Topology};
 
 use super::PANEL_WIDTH;
 use super::axes::{Scale, number};
@@ -42,18 +42,20 @@ impl Comb {
         let mut comb =
             Self { svg: Svg::panel(PANEL_WIDTH, (bottom + 30.0).ceil(), title), lattice, step, bottom };
         // Slightly too large, so that no seam shows between shades.
-        let (half, side) = (step / 2.0 + 0.15, (step + 0.3) / 3_f32.sqrt());
-        let outline = format!(
-            "l{half:.2} {0:.2}v{side:.2}l-{half:.2} {0:.2} -{half:.2} -{0:.2}v-{side:.2}z",
-            side / 2.0
-        );
+        let half = step / 2.0 + 0.15;
+        let (side, peak) = match lattice.topology() {
+            Topology::Hexagonal => (2.0 * half / 3_f32.sqrt(), half / 3_f32.sqrt()),
+            Topology::Rectangular => (2.0 * half, 0.0),
+        };
+        let outline =
+            format!("l{half:.2} {peak:.2}v{side:.2}l-{half:.2} {peak:.2} -{half:.2} -{peak:.2}v-{side:.2}z");
         let (scale, mut paths) = (range_of(values), vec![String::new(); SHADES]);
         for (node, &value) in values.iter().enumerate() {
             let [x, y] = comb.centre(node);
             let _ = write!(
                 paths[((scale.share(value) * SHADES as f32) as usize).min(SHADES - 1)],
                 "M{x:.1} {:.1}{outline}",
-                y - side
+                y - side / 2.0 - peak
             );
         }
         for (shade, path) in paths.iter().enumerate().filter(|(_, path)| !path.is_empty()) {

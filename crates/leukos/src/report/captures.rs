@@ -79,12 +79,13 @@ pub fn describe(run: &Run, summary: &Summary) -> Result<(Vec<Tile>, Vec<Section>
             grouped(source.frames),
             source.optics.to_string(),
             source.background.clone(),
+            if source.out_of_focus { "out of focus" } else { "" }.into(),
         ]
     });
     let text =
         "Objects are regions above 0.8 rad, after the background is removed, with an area over 3.57 µm².";
     sections.push(Section {
-        tables: vec![Table::new("", &["File", "Frames", "Optics", "Background"], sources)],
+        tables: vec![Table::new("", &["File", "Frames", "Optics", "Background", "Fault"], sources)],
         ..Section::new("Captures", text)
     });
     Ok((tiles, sections))
@@ -103,23 +104,25 @@ fn counts_table(key: &str, counts: impl Iterator<Item = (String, Counts)>) -> Ta
             share(counts.expert_gate.map(|passed| counts.whole - passed)),
         ]
     };
-    Table::new(
-        "",
-        &[key, "Objects", "Whole", "Flagged by the map", "Failing the expert gate"],
-        counts.map(row),
-    )
+    Table::new("", &[key, "Objects", "Whole", "Flagged", "Failing the expert gate"], counts.map(row))
 }
 
 fn screening(run: &Run, detector: &Detector) -> Result<Section> {
     let fitting = detector.fitting();
     let rule = match fitting.settings.threshold {
         Threshold::TwoSigma => "two standard deviations above the reference's mean".into(),
+        Threshold::NodeMad => "for nodes with few cells; each other node has its own".into(),
         Threshold::FalseRejection(share) => {
             format!("set so that about {}% of good cells exceed it", (100.0 * share) as f32)
         }
     };
+    let weighted = if fitting.settings.is_weighted() {
+        ", weighted by what is usual there and raised for extreme values"
+    } else {
+        ""
+    };
     let text = format!(
-        "A {} self-organizing map was fitted on {}, using {}. An object's quantization error is its distance from the nearest node. \
+        "A {} self-organizing map was fitted on {}, using {}. An object's error is its distance from the nearest node{weighted}. \
          It is flagged above {:.3}, a threshold {rule}. Flagged objects stay in every table: an odd cell may be the one that matters.",
         detector.map().lattice(),
         counted(fitting.rows, "reference cell"),
@@ -127,9 +130,11 @@ fn screening(run: &Run, detector: &Detector) -> Result<Section> {
         detector.threshold(),
     );
     let mut errors = Histogram::of_errors(detector);
-    run.for_each("SELECT quantization_error, outlier FROM cells WHERE node IS NOT NULL", [], |row| {
-        run.check(row.try_into()).map(|(error, flagged)| errors.add(error, flagged, 1.0))
-    })?;
+    run.for_each(
+        "SELECT outlier_score * ?, outlier FROM cells WHERE node IS NOT NULL",
+        [detector.threshold()],
+        |row| run.check(row.try_into()).map(|(error, flagged)| errors.add(error, flagged, 1.0)),
+    )?;
     let query = "SELECT substr(reason, 1, instr(reason || ';', ';') - 1), count(*) FROM cells WHERE outlier GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 6";
     let reasons: Vec<(String, u32)> = run.rows(query, [])?;
     let table = Table::new(
@@ -138,7 +143,7 @@ fn screening(run: &Run, detector: &Detector) -> Result<Section> {
         reasons.into_iter().map(|(reason, count)| vec![reason, grouped(count as usize)]),
     );
     Ok(Section {
-        figures: vec![errors.draw("Quantization errors"), plot::distance_map(detector.map())],
+        figures: vec![errors.draw("Errors"), plot::distance_map(detector.map())],
         tables: Vec::from_iter((!table.rows.is_empty()).then_some(table)),
         ..Section::new("Screening", text)
     })
@@ -174,17 +179,16 @@ fn hits(run: &Run, detector: &Detector) -> Result<Section> {
 }
 
 fn galleries(run: &Run, detector: &Detector) -> Result<Section> {
+    let caption = format!("format('%.2f', outlier_score * {})", detector.threshold());
     let choice = Choice {
         condition: "outlier_score > ?1 AND outlier_score <= ?2",
         order: "outlier_score",
-        caption: "format('%.2f', quantization_error)",
+        caption: &caption,
         most: 24,
         overlay: false,
     };
-    let mut section = Section::new(
-        "Objects by quantization error",
-        format!("{PATCHES} Hover over one for its source and reason."),
-    );
+    let mut section =
+        Section::new("Objects by error", format!("{PATCHES} Hover over one for its source and reason."));
     for (index, &low) in RANGES.iter().enumerate() {
         let (high, error) =
             (RANGES.get(index + 1).copied(), |score: f64| score * f64::from(detector.threshold()));

@@ -1,5 +1,6 @@
 //! A run being written. An earlier run in the same folder stays whole until this one is.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use leukos_io::{PendingFile, Value};
@@ -9,7 +10,9 @@ use rusqlite::{Connection, params, params_from_iter};
 
 use super::thumbnail::Thumbnail;
 use super::{APPLICATION_ID, DATABASE, FORMAT_VERSION, REPORT, Record, Run, SUMMARY, Summary, TABLE, quoted};
-use crate::{Error, Result, screening};
+use crate::phase::DEFOCUS;
+use crate::screening::{self, Judgement};
+use crate::{Error, Result};
 
 /// Removes a folder that the draft made, if nothing was put in it.
 struct NewFolder(Option<PathBuf>);
@@ -142,18 +145,29 @@ impl Draft {
 
     /// Fills the screening columns, and keeps the detector. Its columns must be among the cells'.
     pub fn screen(&self, detector: &Detector) -> Result<()> {
-        const CHUNK: usize = 16_384;
-        let screener = screening::Screener::new(detector);
-        let update =
-            format!("UPDATE cells SET ({}) = (?, ?, ?, ?, ?) WHERE id = ?", screening::COLUMNS.join(", "));
-        for first in (0..self.cells).step_by(CHUNK) {
-            let rows =
-                self.features(detector.columns(), &format!("id >= {first} AND id < {}", first + CHUNK))?;
-            for (values, id) in screener.screen(&rows).zip(first..) {
-                self.execute(&update, params_from_iter(values.into_iter().chain([id.into()]).map(to_sql)))?;
-            }
-        }
+        let mut ids = 0..;
+        self.for_each_block(detector.columns(), 0..self.cells, "true", |rows, defocus| {
+            screening::screen(detector, rows, defocus)
+                .zip(&mut ids)
+                .try_for_each(|(judgement, id)| self.judge(id, judgement))
+        })?;
         self.keep_detector(detector)
+    }
+
+    /// Without a map, flags the cells that fail the focus test, and counts them.
+    pub fn screen_by_focus(&self) -> Result<usize> {
+        let (mut ids, mut failed) = (0.., 0);
+        self.for_each_block(&[], 0..self.cells, "true", |_, defocus| {
+            let blurred =
+                defocus.iter().zip(&mut ids).filter(|(defocus, _)| **defocus > 1.0).inspect(|_| failed += 1);
+            blurred.into_iter().try_for_each(|(&defocus, id)| self.judge(id, Judgement::of_defocus(defocus)))
+        })?;
+        Ok(failed)
+    }
+
+    fn judge(&self, id: usize, judgement: Judgement) -> Result<()> {
+        let update = "UPDATE cells SET (node, quantization_error, outlier_score, outlier, reason) = (?, ?, ?, ?, ?) WHERE id = ?";
+        self.execute(update, params_from_iter(judgement.values().into_iter().chain([id.into()]).map(to_sql)))
     }
 
     /// Stores the detector that the screening columns come from.
@@ -164,19 +178,28 @@ impl Draft {
         )
     }
 
-    /// The given columns of the cells that meet an SQL condition, row after row.
-    pub fn features(&self, columns: &[String], condition: &str) -> Result<Vec<f32>> {
-        let (names, mut values) =
-            (columns.iter().map(|name| quoted(name)).collect::<Vec<_>>().join(", "), Vec::new());
-        self.run.for_each(
-            &format!("SELECT {names} FROM cells WHERE {condition} ORDER BY id"),
-            [],
-            |row| {
-                values.extend((0..columns.len()).map(|column| row.get(column).unwrap_or(f32::NAN)));
+    /// Hands `visit` some of the cells that meet an SQL condition at a time: their `columns`, row after row, and their focus scores.
+    pub fn for_each_block(
+        &self,
+        columns: &[String],
+        ids: Range<usize>,
+        condition: &str,
+        mut visit: impl FnMut(&[f32], &[f32]) -> Result<()>,
+    ) -> Result<()> {
+        const BLOCK: usize = 16_384;
+        let tested = if self.run.has_column(DEFOCUS)? { DEFOCUS } else { "NULL" };
+        let names = Vec::from_iter(columns.iter().map(|name| quoted(name)).chain([tested.into()])).join(", ");
+        let query = format!("SELECT {names} FROM cells WHERE id >= ? AND id < ? AND {condition} ORDER BY id");
+        for first in ids.clone().step_by(BLOCK) {
+            let (mut values, mut defocus) = (Vec::new(), Vec::new());
+            self.run.for_each(&query, [first, ids.end.min(first + BLOCK)].map(|id| id as i64), |row| {
+                values.extend((0..=columns.len()).map(|column| row.get(column).unwrap_or(f32::NAN)));
+                defocus.extend(values.pop());
                 Ok(())
-            },
-        )?;
-        Ok(values)
+            })?;
+            visit(&values, &defocus)?;
+        }
+        Ok(())
     }
 
     /// Writes the views, and only then puts everything in place.

@@ -51,6 +51,8 @@ pub struct Source {
     pub optics: Optics,
     /// `median`, `plane`, `file` or `none`.
     pub background: String,
+    /// Most of its whole cells fail the focus test.
+    pub out_of_focus: bool,
 }
 
 /// How a run's cells were screened.
@@ -62,9 +64,11 @@ pub struct Screening {
     pub note: String,
     /// The number of cells that the map was fitted on.
     pub reference_cells: Option<usize>,
+    /// Further cells of the reference, which lay far beyond the others and were left out.
+    pub reference_strays: Option<usize>,
     /// The map's columns and rows.
     pub shape: Option<[usize; 2]>,
-    /// The quantization error above which a cell is flagged.
+    /// The error above which a cell is flagged.
     pub threshold: Option<f32>,
     /// The features that the map uses.
     pub columns: Vec<String>,
@@ -76,7 +80,8 @@ impl Screening {
             reference: Some(reference.into()),
             note: note.into(),
             reference_cells: Some(detector.fitting().rows),
-            shape: Some(detector.map().lattice().into()),
+            reference_strays: Some(detector.fitting().strays),
+            shape: Some(detector.map().lattice().shape().into()),
             threshold: Some(detector.threshold()),
             columns: detector.columns().into(),
         }
@@ -105,7 +110,7 @@ pub struct Counts {
     pub at_edge: usize,
     /// Stuck in the channel, and not at the edge; one for each frame.
     pub stuck: usize,
-    /// Flagged by the map; `None` without screening.
+    /// Flagged by the map or the focus test; `None` without screening.
     pub outliers: Option<usize>,
     /// Whole and flagged; `None` without screening.
     pub whole_outliers: Option<usize>,
@@ -215,7 +220,7 @@ impl Run {
 
 impl Record {
     fn counts(&self, [whole, at_edge, stuck, outliers, whole_outliers, gate]: [usize; 6]) -> Counts {
-        let screened = self.screening.reference.is_some();
+        let screened = self.screening.reference.is_some() || outliers > 0;
         Counts {
             cells: whole + at_edge + stuck,
             whole,

@@ -8,7 +8,7 @@ use regex::Regex;
 
 use super::COLUMNS;
 use crate::Result;
-use crate::phase::Optics;
+use crate::phase::{DEFOCUS, Optics};
 
 const SAMPLED_ROWS: usize = 2000;
 
@@ -40,7 +40,10 @@ fn is_measurement(name: &str) -> bool {
     let name = snake_case(name);
     // A refractive index is the one index that is measured.
     let name = name.replace("refractive_index", "refraction");
-    !NOT_MEASURED.is_match(&name) && !COLUMNS.contains(&&*name) && !Optics::COLUMNS.contains(&&*name)
+    !NOT_MEASURED.is_match(&name)
+        && name != DEFOCUS
+        && !COLUMNS.contains(&&*name)
+        && !Optics::COLUMNS.contains(&&*name)
 }
 
 /// The columns that are named like measurements and, in the first rows, mostly hold numbers.
@@ -73,11 +76,32 @@ pub fn measurements(path: &Path) -> Result<Vec<String>> {
         .collect())
 }
 
-/// Whether a column varies, and does more than number the rows.
-pub fn is_informative(values: impl Iterator<Item = f32>) -> bool {
-    let values: Vec<f32> = values.filter(|value| !value.is_nan()).collect();
-    let counts_up = values.windows(2).all(|pair| pair[1] - pair[0] == 1.0 && pair[0].fract() == 0.0);
-    values.iter().any(|&value| value != values[0]) && !(counts_up && values.len() > 5)
+/// How a column's values have gone so far.
+#[derive(Clone, Default)]
+pub struct Variation {
+    count: usize,
+    last: f32,
+    varies: bool,
+    /// Some step was not from one whole number to the next.
+    jumps: bool,
+}
+
+impl Variation {
+    pub fn add(&mut self, value: f32) {
+        if value.is_nan() {
+            return;
+        }
+        if self.count > 0 && !(self.varies && self.jumps) {
+            self.varies |= value != self.last;
+            self.jumps |= value - self.last != 1.0 || value.fract() != 0.0;
+        }
+        (self.count, self.last) = (self.count + 1, value);
+    }
+
+    /// Whether the column varies, and does more than number the rows.
+    pub fn is_informative(&self) -> bool {
+        self.varies && (self.jumps || self.count <= 5)
+    }
 }
 
 #[cfg(test)]

@@ -5,14 +5,13 @@ use std::path::Path;
 
 use leukos_io::protect_inputs;
 
-use super::rows::Rows;
+use super::rows::{Block, Rows};
 use super::{check_optics, open_detector, title};
 use crate::plot::{self, Histogram, Svg};
 use crate::{Error, Progress, Result};
 
 const MOST_LABELS: usize = 24;
 const MOST_PLANES: usize = 24;
-const CHUNK_VALUES: usize = 1 << 17;
 
 /// Draws the distance map, hits by label, component planes and the error histogram, as `.svg`, `.png`
 /// or `.html`. The hits and errors are those of `table`, or else of the reference. Without `label`, a
@@ -40,36 +39,26 @@ pub fn plot(
         let label =
             rows.optional(label)?.or_else(|| rows.table.position("label").or(rows.table.position("class")));
         let (mut errors, mut by_label) = (Histogram::of_errors(&detector), BTreeMap::new());
-        let mut flush = |values: &mut Vec<f32>, labels: &mut Vec<String>| {
-            for (verdict, name) in detector.score(&std::mem::take(values)).into_iter().zip(labels.drain(..)) {
+        let work = |block: Block| {
+            block.optics.iter().try_for_each(|&optics| check_optics(&detector, optics, path))?;
+            Ok((detector.score(&block.values), block.chunk))
+        };
+        rows.for_each(progress, work, |(verdicts, chunk)| {
+            for (verdict, row) in verdicts.into_iter().zip(chunk.rows()) {
                 let Some(hit) = verdict.hit else { continue };
-                let name = if label.is_some() {
-                    name
-                } else if verdict.outlier {
-                    "flagged".into()
-                } else {
-                    "accepted".into()
-                };
+                let name = label
+                    .map_or(["accepted", "flagged"][usize::from(verdict.outlier)].into(), |column| {
+                        row.text(column).into()
+                    });
                 by_label.entry(name).or_insert_with(|| vec![0; map.lattice().nodes()])[hit.node] += 1;
-                errors.add(hit.error, verdict.outlier, 1.0);
+                errors.add(verdict.score * detector.threshold(), verdict.outlier, 1.0);
                 if by_label.len() > MOST_LABELS {
-                    return Err(Error::unsuitable(
-                        path,
-                        format!("has more than {MOST_LABELS} labels"),
-                        "name a column with fewer with --label",
-                    ));
+                    let problem = format!("has more than {MOST_LABELS} labels");
+                    return Err(Error::unsuitable(path, problem, "name a column with fewer with --label"));
                 }
             }
             Ok(())
-        };
-        let (mut values, mut labels) = (Vec::new(), Vec::new());
-        rows.for_each(progress, |row, features, optics| {
-            optics.map(|optics| check_optics(&detector, optics, path)).transpose()?;
-            values.extend(features);
-            labels.push(label.map(|column| row.text(column).into()).unwrap_or_default());
-            if values.len() >= CHUNK_VALUES { flush(&mut values, &mut labels) } else { Ok(()) }
         })?;
-        flush(&mut values, &mut labels)?;
         histograms
             .push(errors.draw(&format!("Errors of {}", path.file_name().unwrap_or_default().display())));
         hits = by_label;

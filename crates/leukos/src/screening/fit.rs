@@ -1,17 +1,15 @@
-//! Fitting a detector on reference rows.
+//! Fitting a detector on tables.
 
 use std::path::{Path, PathBuf};
 
 use leukos_io::{TABLE_EXTENSIONS, find_files, protect_inputs, write_file};
 use leukos_som::{Detector, Preset, Settings, Threshold};
 
-use super::columns::{is_informative, measurements};
-use super::rows::Rows;
-use crate::phase::{Cell, Features, Optics};
+use super::columns::{Variation, measurements};
+use super::rows::{Block, Rows};
+use super::{ReferenceRows, check_optics, open_detector};
+use crate::phase::{Cell, Features};
 use crate::{Error, Progress, Result};
-
-/// These hardly vary within one capture, but do from one sound capture to the next.
-const LEAST_DEVIATIONS_UM: [(&str, f32); 2] = [("halo_um", 0.002), ("surrounding_noise_um", 0.002)];
 
 /// Which part of some tables to fit a detector on, and how.
 #[derive(Clone, Debug, Default)]
@@ -20,104 +18,66 @@ pub struct Fit {
     pub settings: Settings,
     /// The columns. If empty, the measurements are picked: the paper's six with its preset.
     pub columns: Vec<String>,
-    /// A column of classes, to draw hits by, and to balance with the paper's preset.
+    /// A column of classes. They label the nodes, and the paper's preset balances them.
     pub label: Option<String>,
     /// Uses only whole cells that pass the expert gate, as `measure` marks them.
     pub gate: bool,
-}
-
-/// Rows that are taken as normal.
-#[derive(Default)]
-pub(crate) struct ReferenceRows {
-    pub columns: Vec<String>,
-    pub values: Vec<f32>,
-    /// Empty, or one for each row.
-    pub labels: Vec<String>,
-    pub optics: Option<Optics>,
+    /// A detector to continue, whose columns and settings then hold.
+    pub from: Option<PathBuf>,
 }
 
 impl ReferenceRows {
-    pub fn len(&self) -> usize {
-        self.values.len() / self.columns.len().max(1)
-    }
-
-    /// Notes the optics of rows from `source`, and refuses a second instrument.
-    pub fn measured_with(&mut self, optics: Optics, source: &Path) -> Result<()> {
-        let first = *self.optics.get_or_insert(optics);
-        if first.matches(optics) {
-            return Ok(());
-        }
-        Err(Error::unsuitable(
-            source,
-            format!("has cells measured with {optics}, but others with {first}"),
-            "fit one detector for each instrument",
-        ))
-    }
-
-    pub fn read(files: &[PathBuf], fit: &Fit, progress: &dyn Progress) -> Result<Self> {
-        let mut reference = Self { columns: choose_columns(&files[0], fit)?, ..Self::default() };
-        for file in files {
+    /// Also returns the first table, to name in errors.
+    pub fn read(
+        inputs: &[PathBuf],
+        fit: &Fit,
+        earlier: Option<&Detector>,
+        progress: &dyn Progress,
+    ) -> Result<(Self, PathBuf)> {
+        fit.settings.check().map_err(|error| Error::request(error, "change that option"))?;
+        let files = find_files(inputs, TABLE_EXTENSIONS)?;
+        let first = files.first().ok_or_else(|| Error::request("no table was given", "name a CSV file"))?;
+        let mut reference = Self::new(
+            earlier.map_or_else(|| choose_columns(first, fit), |earlier| Ok(earlier.columns().into()))?,
+        );
+        let mut variations = vec![Variation::default(); reference.columns.len()];
+        for file in &files {
             let rows = Rows::open(file, &reference.columns)?;
             let label = rows.optional(fit.label.as_deref())?;
-            let flags = Cell::FLAGS
-                .iter()
-                .filter(|_| fit.gate)
-                .map(|name| rows.table.require(name))
-                .collect::<leukos_io::Result<Vec<_>>>()?;
-            rows.for_each(progress, |row, values, optics| {
-                if flags
-                    .iter()
-                    .zip(["true", "false", "false"])
-                    .all(|(&column, wanted)| row.text(column).eq_ignore_ascii_case(wanted))
+            let flags = Cell::FLAGS.iter().filter(|_| fit.gate).map(|name| rows.table.require(name));
+            let flags = flags.collect::<leukos_io::Result<Vec<_>>>()?;
+            rows.for_each(progress, Ok, |Block { chunk, values, defocus, optics }| {
+                for optics in optics {
+                    earlier.map(|earlier| check_optics(earlier, optics, file)).transpose()?;
+                    reference.measured_with(optics, file)?;
+                }
+                for ((row, values), defocus) in chunk.rows().zip(values.chunks(variations.len())).zip(defocus)
                 {
-                    optics.map(|optics| reference.measured_with(optics, file)).transpose()?;
-                    reference.values.extend(values);
-                    reference.labels.extend(label.map(|column| row.text(column).into()));
+                    if flags
+                        .iter()
+                        .zip(["true", "false", "false"])
+                        .all(|(&column, wanted)| row.text(column).eq_ignore_ascii_case(wanted))
+                    {
+                        variations
+                            .iter_mut()
+                            .zip(values)
+                            .for_each(|(variation, &value)| variation.add(value));
+                        reference.add(values, label.map(|column| row.text(column).into()), defocus);
+                    }
                 }
                 Ok(())
             })?;
         }
-        if fit.columns.is_empty() && reference.len() > 1 {
-            reference.keep_informative_columns();
-        }
-        Ok(reference)
-    }
-
-    /// If no column is informative they all stay, and fitting says what is wrong with them.
-    fn keep_informative_columns(&mut self) {
-        let width = self.columns.len();
-        let kept: Vec<bool> = (0..width)
-            .map(|column| is_informative(self.values.iter().skip(column).step_by(width).copied()))
-            .collect();
-        if kept.contains(&true) {
-            let (mut for_columns, mut for_values) = (kept.iter(), kept.iter().cycle());
-            self.columns.retain(|_| for_columns.next() == Some(&true));
-            self.values.retain(|_| for_values.next() == Some(&true));
-        }
-    }
-
-    /// `source` is named if the rows are at fault.
-    pub fn fit(&self, settings: &Settings, source: &Path, progress: &dyn Progress) -> Result<Detector> {
-        progress.begin("Fitting the map", 0);
-        let labels = (!self.labels.is_empty()).then_some(&self.labels[..]);
-        let mut settings = settings.clone();
-        for (column, least) in LEAST_DEVIATIONS_UM
-            .into_iter()
-            .filter(|(column, _)| self.columns.iter().any(|name| name == column))
+        // If no column is informative they all stay, and fitting says what is wrong with them.
+        let informative: Vec<bool> = variations.iter().map(Variation::is_informative).collect();
+        if fit.columns.is_empty()
+            && earlier.is_none()
+            && informative.contains(&true)
+            && informative.contains(&false)
         {
-            settings.least_deviations.entry(column.into()).or_insert(least);
+            reference.retain_columns(&informative);
         }
-        let mut detector =
-            Detector::fit(&self.columns, &self.values, labels, &settings).map_err(|error| match error {
-                leukos_som::Error::Rows(cause) => Error::unsuitable(
-                    source,
-                    format!("cannot be a reference: {cause}"),
-                    "give more, and more varied, normal cells",
-                ),
-                error => Error::request(error, "change that option"),
-            })?;
-        detector.conditions = self.optics.map(Optics::to_conditions).unwrap_or_default();
-        Ok(detector)
+        Ok((reference, first.clone()))
     }
 }
 
@@ -147,27 +107,36 @@ fn choose_columns(file: &Path, fit: &Fit) -> Result<Vec<String>> {
 
 /// Fits a detector on tables of normal rows, and writes it to `output`.
 pub fn fit_tables(inputs: &[PathBuf], output: &Path, fit: &Fit, progress: &dyn Progress) -> Result<Detector> {
-    let files = find_files(inputs, TABLE_EXTENSIONS)?;
-    let source = files.first().ok_or_else(|| Error::request("no table was given", "name a CSV file"))?;
-    protect_inputs(&files, &[output])?;
-    let reference = ReferenceRows::read(&files, fit, progress)?;
+    protect_inputs(&find_files(inputs, TABLE_EXTENSIONS)?, &[output])?;
+    let earlier = fit.from.as_deref().map(open_detector).transpose()?;
+    let (mut reference, source) = ReferenceRows::read(inputs, fit, earlier.as_ref(), progress)?;
     progress.note(&format!("Columns: {}", reference.columns.join(", ")));
-    let detector = reference.fit(&fit.settings, source, progress)?;
+    let (sampled, rows_before) =
+        (reference.len(), earlier.as_ref().map_or(0, |earlier| earlier.fitting().rows));
+    let detector = reference.fit(&fit.settings, earlier, &source, progress)?;
     write_file(output, &detector.to_bytes().map_err(Error::internal)?)?;
 
     let fitting = detector.fitting();
-    if fitting.rows < reference.len() {
-        let balanced = if fit.label.is_some() && fit.settings.preset == Preset::Paper {
-            ", or to balance the labels"
-        } else {
-            ""
-        };
-        progress.note(&format!(
-            "{} rows were left out for a missing value{balanced}.",
-            reference.len() - fitting.rows
-        ));
+    let strays = if fit.from.is_some() { 0 } else { fitting.strays };
+    let balanced = if fit.label.is_some() && fitting.settings.preset == Preset::Paper {
+        ", or to balance the labels"
+    } else {
+        ""
+    };
+    for (count, why) in [
+        (reference.seen - sampled, "at random: the others are enough".into()),
+        (sampled - reference.len(), "as out of focus".into()),
+        (
+            reference.len() + rows_before - fitting.rows - strays,
+            format!("for missing or infinite values{balanced}"),
+        ),
+        (strays, "as far beyond the others; --keep-strays takes them as normal".into()),
+    ] {
+        if count > 0 {
+            progress.note(&format!("{count} rows were left out {why}."));
+        }
     }
-    if matches!(fit.settings.threshold, Threshold::FalseRejection(share) if share * (fitting.rows as f64) < 1.0)
+    if matches!(fitting.settings.threshold, Threshold::FalseRejection(share) if share * (fitting.rows as f64) < 1.0)
     {
         progress.note(&format!(
             "With {} rows, expect up to 1 in {} good rows to be flagged.",
@@ -175,12 +144,16 @@ pub fn fit_tables(inputs: &[PathBuf], output: &Path, fit: &Fit, progress: &dyn P
             fitting.rows + 1
         ));
     }
+    let limit = match fitting.settings.threshold {
+        Threshold::NodeMad => "each node has its own threshold".into(),
+        _ => format!("outliers lie above {:.4}", detector.threshold()),
+    };
     progress.note(&format!(
-        "Fitted a {} map on {} rows. Mean quantization error {:.4}; outliers lie above {:.4}.",
+        "Fitted a {} map on {} rows. Mean quantization error {:.4}, topographic error {:.3}; {limit}.",
         detector.map().lattice(),
         fitting.rows,
         fitting.mean_error,
-        detector.threshold(),
+        fitting.topographic_error.unwrap_or_default(),
     ));
     Ok(detector)
 }

@@ -97,6 +97,7 @@ impl Calibration<'_> {
             shape: Some(MAP_SHAPE.parse().map_err(Error::internal)?),
             scaling: Scaling::None,
             threshold: Threshold::FalseRejection(FALSE_REJECTION),
+            trim: false,
             seed: self.seed,
             ..Settings::default()
         };

@@ -1,0 +1,145 @@
+//! The default detector's error: the quantization error, weighted by what is usual at the node, and raised for extreme values.
+
+use std::collections::BTreeMap;
+
+use rayon::prelude::*;
+
+use super::Detector;
+use crate::statistics::{column_of, gather, quantiles};
+
+/// A node's variances are shrunk towards the whole map's as if by this many rows, and kept above this share of their mean.
+const PRIOR_ROWS: f32 = 10.0;
+const LEAST_VARIANCE: f32 = 0.05;
+/// A value's extremity is 0 at its column's median, and 1 where this share of the values on its side lie nearer.
+const TAIL: f64 = 0.9;
+/// The extremity of the tenth most extreme rows counts as this many usual errors.
+const EXTREMITY_WEIGHT: f32 = 1.5;
+const SAMPLED_ROWS: usize = 4000;
+const ROWS_PER_NODE: usize = 40;
+
+#[derive(Clone, Debug, Default)]
+pub struct Weighting {
+    /// For each node and scaled column, the weight of a squared difference.
+    pub factors: Vec<f32>,
+    /// The columns' medians, then one over their reach below it, then above it.
+    pub tails: Vec<f32>,
+    /// The squared extremity that is usual, and the weight of what exceeds it.
+    pub excess: Vec<f32>,
+}
+
+impl Weighting {
+    /// `row` is in the columns' units, and `scaled` and the weights of `node` in the map's.
+    #[inline(always)]
+    pub fn error(
+        &self,
+        row: &[f32],
+        scaled: &[f32],
+        (node, weights): (usize, &[f32]),
+        completion: f32,
+    ) -> f32 {
+        let terms = scaled.iter().zip(weights).zip(&self.factors[node * row.len()..]);
+        let squares: f32 =
+            terms.map(|((value, weight), factor)| factor * (value - weight) * (value - weight)).sum();
+        (completion * completion * squares + self.excess[1] * (self.extremity(row) - self.excess[0]).max(0.0))
+            .sqrt()
+    }
+
+    /// The square of the most extreme column's.
+    #[inline(always)]
+    fn extremity(&self, row: &[f32]) -> f32 {
+        let (medians, sides) = self.tails.split_at(row.len());
+        let columns = row.iter().zip(medians).zip(sides.iter().zip(&sides[row.len()..]));
+        let extremities = columns.map(|((value, median), (below, above))| {
+            (value - median) * if value < median { below } else { above }
+        });
+        f32::from_bits(extremities.map(|extremity| (extremity * extremity).to_bits()).max().unwrap_or(0))
+    }
+}
+
+impl Detector {
+    /// Learns the weighting from complete rows in random order, if the settings have one. A class is never extreme as a whole.
+    pub(super) fn weigh(mut self, rows: &[f32], labels: &[usize]) -> Self {
+        if !self.fitting.settings.is_weighted() {
+            return self;
+        }
+        let (dimensions, nodes) = (self.columns.len(), self.map.lattice().nodes());
+        let scaled = self.scaler.apply(&rows[..rows.len().min(ROWS_PER_NODE * nodes * dimensions)]);
+        let (hits, mut squares, mut counts) =
+            (self.map.hits(&scaled), vec![0.0; nodes * dimensions], vec![0.0; nodes]);
+        for (row, hit) in scaled.chunks(dimensions).zip(&hits) {
+            counts[hit.node] += 1.0;
+            for ((sum, value), weight) in
+                squares[hit.node * dimensions..].iter_mut().zip(row).zip(self.map.node(hit.node))
+            {
+                *sum += (value - weight) * (value - weight);
+            }
+        }
+        let overall: Vec<f32> = (0..dimensions)
+            .map(|column| column_of(&squares, dimensions, column).sum::<f32>() / hits.len() as f32)
+            .collect();
+        let mean = (overall.iter().sum::<f32>() / dimensions as f32).max(1e-12);
+        let factor = |(index, sum): (usize, &f32)| {
+            let variance =
+                (sum + PRIOR_ROWS * overall[index % dimensions]) / (counts[index / dimensions] + PRIOR_ROWS);
+            0.5 + 0.5 * mean / (variance + LEAST_VARIANCE * mean)
+        };
+
+        let sample = &rows[..rows.len().min(SAMPLED_ROWS * dimensions)];
+        let mut weighting = Weighting {
+            factors: squares.iter().enumerate().map(factor).collect(),
+            tails: self.tails(sample, labels),
+            excess: Vec::new(),
+        };
+        let [usual, high] =
+            quantiles(sample.chunks(dimensions).map(|row| weighting.extremity(row)), [0.5, 0.9]);
+        let [usual_error] = quantiles(hits.iter().map(|hit| hit.error), [0.5]);
+        weighting.excess = vec![usual, EXTREMITY_WEIGHT * usual_error * usual_error / high.max(0.5)];
+        self.weighting = Some(weighting);
+        self
+    }
+
+    fn tails(&self, rows: &[f32], labels: &[usize]) -> Vec<f32> {
+        let (dimensions, mut classes) = (self.columns.len(), BTreeMap::<_, Vec<_>>::new());
+        labels
+            .iter()
+            .take(rows.len() / dimensions)
+            .enumerate()
+            .for_each(|(row, label)| classes.entry(label).or_default().push(row));
+        let classes: Vec<Vec<f32>> = classes
+            .into_values()
+            .filter(|members| members.len() < rows.len() / dimensions)
+            .map(|members| gather(rows, dimensions, members))
+            .collect();
+        let of_column = |column: usize| {
+            let [median] = quantiles(column_of(rows, dimensions, column), [0.5]);
+            let [below, above] = [-1.0, 1.0].map(|side: f32| {
+                let reach = |rows: &[f32], least: usize| {
+                    let gaps: Vec<f32> = column_of(rows, dimensions, column)
+                        .map(|value| side * (value - median))
+                        .filter(|gap| *gap > 0.0)
+                        .collect();
+                    if gaps.len() < least { 0.0 } else { quantiles(gaps, [TAIL])[0] }
+                };
+                classes
+                    .iter()
+                    .map(|class| reach(class, class.len() / dimensions / 2))
+                    .fold(reach(rows, 0), f32::max)
+            });
+            // A side on which the column hardly reaches borrows from the other, or from the column's scale.
+            let scale = self.scaler.scale[column];
+            let given = self
+                .fitting
+                .settings
+                .least_deviations
+                .get(&self.columns[column])
+                .map_or(0.0, |least| 2.0 * least);
+            let least =
+                if below + above > 0.0 { (0.15 * (below + above)).max(1e-3 * scale) } else { 4.0 * scale }
+                    .max(given);
+            [median, below.max(least).recip(), above.max(least).recip()]
+        };
+        let columns: Vec<[f32; 3]> =
+            (0..dimensions).into_par_iter().with_min_len(16).map(of_column).collect();
+        (0..3).flat_map(|part| columns.iter().map(move |column| column[part])).collect()
+    }
+}
