@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
 use leukos::phase::{Fault, Simulation};
-use leukos::{Kind, Part};
+use leukos::{Format, Kind, Part};
 
 mod groups;
 use groups::{Map, Model, Phase, Reference, Samples, Table, TrainOptions};
@@ -91,7 +91,7 @@ pub enum Command {
     },
     /// Train a model on labelled cells. The same command resumes after an interruption
     Train {
-        /// Folders of class folders, or tables with the columns path and label
+        /// Folders of class folders, tables with the columns path and label, or reviewed runs
         #[arg(required = true, value_name = "DATASET")]
         datasets: Vec<PathBuf>,
         /// The model file
@@ -111,16 +111,39 @@ pub enum Command {
         #[arg(short, long, value_name = "FILE")]
         output: Option<PathBuf>,
     },
-    /// Write a model as ONNX
+    /// Inspect and correct a run in the browser, on this computer only
+    Review {
+        /// The run's folder
+        run: PathBuf,
+        /// The port on 127.0.0.1 [default: any free one]
+        #[arg(long, default_value_t = 0, hide_default_value = true)]
+        port: u16,
+        /// The name under which corrections are recorded [default: your login name]
+        #[arg(long, value_name = "NAME")]
+        reviewer: Option<String>,
+        /// Only print the address
+        #[arg(long)]
+        no_open: bool,
+    },
+    /// Write a run's cells, outlines or cleaned pictures for other programs, or a model as ONNX
     Export {
-        /// A model from `leukos train`, or built-in
-        model: PathBuf,
-        /// Which of its networks
-        #[arg(long, default_value = "classifier", value_parser = one_of([("classifier", Part::Classifier), ("finder", Part::Finder), ("outliner", Part::Outliner)]))]
-        network: Part,
-        /// An .onnx file
+        /// A run's folder, a model from `leukos train`, or built-in
+        #[arg(value_name = "RUN|MODEL")]
+        source: PathBuf,
+        /// For a run: .csv, .tsv, .fcs, .geojson, .json (COCO), .npy, .npz, .h5, or a new folder for class folders. For a model: .onnx
         #[arg(short, long, value_name = "FILE")]
         output: PathBuf,
+        /// What to write of a run [default: what the name ends in]
+        #[arg(long, value_parser = one_of(Format::names()))]
+        format: Option<Format>,
+        /// Which of a model's networks [default: classifier]
+        #[arg(long, conflicts_with = "format", value_parser = one_of([("classifier", Part::Classifier), ("finder", Part::Finder), ("outliner", Part::Outliner)]))]
+        network: Option<Part>,
+    },
+    /// Print a script that completes this command's arguments in a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
     },
     /// Write a run's report, table and summary again from its database
     Report {
@@ -155,7 +178,7 @@ pub struct Analyze {
     /// Captures or pictures, or folders of them
     #[arg(required = true, value_name = "INPUT")]
     pub inputs: Vec<PathBuf>,
-    /// The run's folder. An earlier run there is replaced
+    /// The run's folder. An earlier run there is replaced, and its corrections are kept
     #[arg(short, long, value_name = "RUN")]
     pub output: PathBuf,
     /// [default: smear for colour images, phase for others]
@@ -169,7 +192,7 @@ pub struct Analyze {
     /// Screen with this detector, or with an earlier run's
     #[arg(long, value_name = "FILE", conflicts_with_all = ["reference", "Map"])]
     pub detector: Option<PathBuf>,
-    /// Screen against this capture or table of good cells; may be repeated [default: the run's own cells]
+    /// Screen against this capture, table or run of good cells; may be repeated [default: the run's own cells]
     #[arg(long, value_name = "INPUT")]
     pub reference: Vec<PathBuf>,
     /// Known labels for one capture's objects, with the columns frame, x, y and label

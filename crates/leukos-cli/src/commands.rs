@@ -4,6 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use clap::CommandFactory;
 use leukos::phase::{self, Fault, Simulation};
 use leukos::screening;
 use leukos::smear::{self, Classifier, Dataset, Extras, Framing, Method};
@@ -47,8 +48,21 @@ pub fn run(arguments: Arguments, terminal: &Terminal) -> Result<Vec<Skipped>> {
         Command::Train { datasets, output, training } => {
             smear::train(&datasets, &output, &training.into(), terminal)?
         }
-        Command::Export { model, network, output } => {
-            leukos::export(&model, network, &output).map(|()| Vec::new())?
+        Command::Review { run, port, reviewer, no_open } => {
+            crate::server::serve(&run, port, reviewer, !no_open, terminal).map(|()| Vec::new())?
+        }
+        Command::Export { source, output, format, network } => {
+            match network.is_none() && (format.is_some() || source.is_dir()) {
+                true => leukos::export_run(&source, format, &output, terminal)?,
+                false => leukos::export_model(&source, network.unwrap_or_default(), &output)?,
+            }
+            Vec::new()
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "leukos", &mut script);
+            let _ = std::io::stdout().write_all(&script);
+            Vec::new()
         }
         Command::Evaluate { datasets, model, output } => {
             evaluate(&datasets, model.model.as_deref(), output.as_deref(), terminal)?

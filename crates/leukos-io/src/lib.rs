@@ -5,6 +5,7 @@
 //!
 //! Images are row-major, with the origin at the top left, `x` to the right and `y` down.
 
+mod arrays;
 mod encoding;
 mod error;
 mod files;
@@ -14,13 +15,17 @@ mod photo;
 mod stack;
 mod table;
 
+pub use arrays::{ARRAY_EXTENSIONS, Array, Element, write_arrays};
 pub use error::{Context, Error, Result};
 pub use files::{distinct_names, extension, find_files, is_hidden};
 pub use hub::Hub;
-pub use output::{PendingFile, protect_inputs, write_file};
+pub use output::{PendingFile, PendingFolder, protect_inputs, write_file};
 pub use photo::{PHOTO_EXTENSIONS, is_colour, read_photo};
-pub use stack::{Calibration, Channel, Frame, STACK_EXTENSIONS, Selection, Stack, Unit, write_stack};
-pub use table::{Chunk, Lines, Row, TABLE_EXTENSIONS, TableReader, TableWriter, Value};
+pub use stack::{
+    Calibration, Channel, Frame, STACK_EXTENSIONS, Selection, Stack, Unit, phase_tiff, write_labels,
+    write_stack,
+};
+pub use table::{Chunk, Lines, Row, TABLE_EXTENSIONS, TableReader, TableWriter, Value, write_fcs};
 
 /// The most pixels in one frame or photo.
 pub const MOST_PIXELS: u64 = 400_000_000;

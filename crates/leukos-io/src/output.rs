@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{Seek, Write};
 use std::path::{Path, PathBuf};
 
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempDir};
 
 use crate::{Context, Error, Result};
 
@@ -73,6 +73,41 @@ impl PendingFile {
     pub fn with(self, bytes: &[u8]) -> Result<Self> {
         self.file().write_all(bytes).writing(&self.destination)?;
         Ok(self)
+    }
+}
+
+/// A hidden folder that takes its destination's place on [`PendingFolder::commit`], or vanishes.
+pub struct PendingFolder {
+    folder: TempDir,
+    destination: PathBuf,
+}
+
+impl PendingFolder {
+    /// Refuses a place that holds anything.
+    pub fn create(path: &Path) -> Result<Self> {
+        if path.is_file() || path.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
+            return Err(Error::unsuitable(
+                path,
+                "is in the way of a new folder",
+                "give another place with -o, or remove it",
+            ));
+        }
+        let destination = path.canonicalize().or_else(|_| std::path::absolute(path)).writing(path)?;
+        let parent = destination.parent().unwrap_or(Path::new("."));
+        std::fs::create_dir_all(parent).writing(path)?;
+        let folder = tempfile::Builder::new().prefix(".leukos-").tempdir_in(parent).writing(path)?;
+        Ok(Self { folder, destination })
+    }
+
+    /// Where to write.
+    pub fn path(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// Puts the folder in place.
+    pub fn commit(self) -> Result<()> {
+        let _ = std::fs::remove_dir(&self.destination);
+        std::fs::rename(self.path(), &self.destination).writing(&self.destination)
     }
 }
 

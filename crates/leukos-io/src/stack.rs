@@ -5,6 +5,8 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Context, Error, Result, photo};
 
 mod array;
@@ -18,7 +20,7 @@ mod tiff_palette;
 mod writer;
 
 pub use calibration::{Calibration, Unit};
-pub use writer::write_stack;
+pub use writer::{phase_tiff, write_labels, write_stack};
 
 /// Extensions by which stacks are found in folders. A file that is named is known by its content.
 pub const STACK_EXTENSIONS: &[&str] = &[
@@ -41,7 +43,7 @@ pub struct Frame {
 }
 
 /// Which channel of a stack to read.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Channel {
     /// By position, from 0.
     Index(usize),
@@ -64,7 +66,7 @@ impl FromStr for Channel {
 }
 
 /// The part of a file to read, where the file does not make that plain.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Selection {
     /// An HDF5 data set, or an array in an `.npz`.
     pub dataset: Option<String>,

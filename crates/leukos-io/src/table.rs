@@ -1,4 +1,4 @@
-//! Tables, streamed: CSV and TSV in and out, and `.npy` and FCS in.
+//! Tables, streamed: CSV, TSV and FCS in and out, and `.npy` in.
 
 mod chunk;
 mod dialect;
@@ -9,6 +9,7 @@ mod text;
 mod writer;
 
 pub use chunk::{Chunk, Row};
+pub use fcs::write_fcs;
 pub use reader::TableReader;
 pub use writer::{Lines, TableWriter, Value};
 

@@ -6,9 +6,11 @@ use leukos_io::{PHOTO_EXTENSIONS, STACK_EXTENSIONS, extension, find_files, is_co
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use crate::run::sources::Origin;
 use crate::{Error, Progress, Record, Result, SampleBy, Summary, phase};
 
 mod captures;
+mod duplicates;
 mod labels;
 mod smears;
 
@@ -85,6 +87,7 @@ pub fn analyze(
     let mut record = Record {
         leukos_version: env!("CARGO_PKG_VERSION").into(),
         kind,
+        crops: analysis.crops && kind == Kind::Smear,
         simulated: analysis.simulated,
         inputs: inputs.iter().map(|input| input.display().to_string()).collect(),
         ..Record::default()
@@ -99,7 +102,7 @@ pub fn analyze(
     let mut seen = std::collections::HashSet::new();
     record.sample_names.retain(|name| seen.insert(name.clone()));
     progress.begin("Writing the report", 0);
-    draft.finish(&record)
+    draft.finish(&record, &Origin::here(output, (kind == Kind::Phase).then(|| analysis.phase.clone())))
 }
 
 #[derive(Clone, Copy)]

@@ -2,7 +2,8 @@
 //!
 //! [`analyze`] runs every stage and writes a [`Run`]. The stages can also be called alone:
 //! [`phase`] measures objects in holographic phase frames, [`screening`] flags the strange ones with
-//! a self-organizing map, and [`smear`] segments and classifies stained cells.
+//! a self-organizing map, and [`smear`] segments and classifies stained cells. A person corrects
+//! a run in a [`review`], and [`export_run`] takes it to other programs.
 //!
 //! ```
 //! use leukos::phase::Simulation;
@@ -27,6 +28,7 @@ mod mask;
 pub mod phase;
 mod plot;
 mod report;
+pub mod review;
 mod run;
 mod samples;
 pub mod screening;
@@ -36,11 +38,16 @@ pub use analysis::{Analysis, Kind, Reference, analyze};
 pub use batch::{Progress, Skipped};
 pub use demo::demo;
 pub use error::{Error, Result};
-pub use export::{Part, export};
+pub use export::{Format, Part, export_model, export_run};
 pub use interval::Share;
 pub use leukos_io as io;
 pub use leukos_nn as nn;
 pub use leukos_som as som;
 pub use mask::Mask;
-pub use run::{ClassCount, Counts, Model, Record, Run, SampleSummary, Screening, Source, Summary};
+pub use run::cells::Column;
+pub use run::thumbnail::{Overlays, Picture};
+pub use run::{
+    ClassCount, Counts, Differential, Footprint, Model, Record, Run, SampleSummary, Screening, Source,
+    Summary,
+};
 pub use samples::{NamePattern, SampleBy};

@@ -25,6 +25,7 @@ mod stream;
 
 pub use capture::{BackgroundChoice, Capture, Settings};
 pub use cell::Cell;
+pub(crate) use cell::{patch_side, square};
 pub use features::{FEATURES, Feature, Features};
 pub use optics::Optics;
 pub use simulate::{Fault, Simulation};

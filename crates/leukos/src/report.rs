@@ -6,6 +6,7 @@ use crate::plot::Svg;
 use crate::{Error, Kind, Result, Run, Summary};
 
 mod captures;
+mod differential;
 mod gallery;
 mod smears;
 
@@ -57,6 +58,7 @@ pub fn render(run: &Run, summary: &Summary) -> Result<String> {
         Some(model) => smears::describe(run, summary, model)?,
         None => captures::describe(run, summary)?,
     };
+    sections.splice(0..0, differential::after_review(summary));
     let mut notices = vec![record.screening.note.clone()];
     if !record.skipped.is_empty() {
         notices.insert(
@@ -156,6 +158,10 @@ fn histogram(
         run.check(row.try_into()).map(|(value, flagged)| histogram.add(value, flagged, 1.0))
     })?;
     Ok(Some(histogram.draw(&capitalised(title))))
+}
+
+fn spoken(class: &str) -> String {
+    class.replace('_', " ")
 }
 
 fn capitalised(text: &str) -> String {

@@ -2,19 +2,30 @@
 
 use std::path::{Path, PathBuf};
 
-use leukos_io::{PendingFile, TableWriter, Value};
+use leukos_io::{Context, PendingFile, TableWriter, Value};
 use leukos_som::Detector;
-use rusqlite::types::{FromSql, ValueRef};
+use rusqlite::types::FromSql;
 use rusqlite::{Connection, OpenFlags, OptionalExtension, Params, Row};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
+use crate::review::{REVIEWED_CLASS, Verdicts};
 use crate::{Error, Result, report, screening};
 
+pub(crate) mod cells;
 mod draft;
+mod footprint;
+mod lock;
+pub(crate) mod sources;
 mod summary;
 pub(crate) mod thumbnail;
 
 pub(crate) use draft::{Draft, check_place};
-pub use summary::{ClassCount, Counts, Model, Record, SampleSummary, Screening, Source, Summary};
+pub use footprint::Footprint;
+pub(crate) use lock::Lock;
+pub use summary::{
+    ClassCount, Counts, Differential, Model, Record, SampleSummary, Screening, Source, Summary,
+};
 
 const DATABASE: &str = "run.sqlite";
 const TABLE: &str = "cells.csv";
@@ -37,11 +48,12 @@ pub(crate) fn quoted(name: &str) -> String {
 }
 
 impl Run {
-    /// Opens a run's folder for reading.
+    /// Opens a run's folder.
     pub fn open(folder: &Path) -> Result<Self> {
         let foreign =
             || Error::unsuitable(folder, "is not a run", "give the folder that `leukos analyze` wrote");
-        let database = Connection::open_with_flags(folder.join(DATABASE), OpenFlags::SQLITE_OPEN_READ_ONLY)
+        // Only a writer can roll back what a killed review left half done. A read-only file still opens.
+        let database = Connection::open_with_flags(folder.join(DATABASE), OpenFlags::SQLITE_OPEN_READ_WRITE)
             .map_err(|_| foreign())?;
         let run = Self { folder: folder.into(), database };
         if run.value::<u32>("PRAGMA application_id", [])? != Some(APPLICATION_ID) {
@@ -55,6 +67,16 @@ impl Run {
             )),
             _ => Ok(run),
         }
+    }
+
+    /// Whether the folder holds a run's database.
+    pub fn is_at(folder: &Path) -> bool {
+        folder.join(DATABASE).is_file()
+    }
+
+    /// Its folder.
+    pub fn folder(&self) -> &Path {
+        &self.folder
     }
 
     /// Where the report of the run in `folder` is.
@@ -78,27 +100,54 @@ impl Run {
         let written =
             |name: &str, text: String| PendingFile::create(&self.folder.join(name))?.with(text.as_bytes());
         let views = [written(SUMMARY, json)?, written(REPORT, report::render(self, summary)?)?];
-        Ok(self.table()?.into_iter().chain(views).collect())
+        let verdicts = summary.review.as_ref().map(|_| Verdicts::read(self)).transpose()?;
+        let class = |id: usize| Some(verdicts.as_ref().map(|verdicts| verdicts.class_name(id)).into());
+        Ok(self
+            .table(Some(&self.folder.join(TABLE)), verdicts.is_some(), class)?
+            .into_iter()
+            .chain(views)
+            .collect())
     }
 
-    fn table(&self) -> Result<Option<PendingFile>> {
-        let columns: Vec<(String, String)> =
-            self.rows("SELECT name, type FROM pragma_table_info('cells')", [])?;
-        let mut table = TableWriter::create(
-            Some(&self.folder.join(TABLE)),
-            &columns.iter().map(|(name, _)| name).collect::<Vec<_>>(),
-        )?;
-        self.for_each("SELECT * FROM cells ORDER BY id", [], |row| {
-            let value = |(index, (_, declared)): (usize, &(String, String))| match row.get_ref_unwrap(index) {
-                ValueRef::Integer(flag) if declared == "BOOLEAN" => Value::Flag(flag != 0),
-                ValueRef::Integer(number) => Value::Integer(number),
-                ValueRef::Real(number) => number.into(),
-                ValueRef::Text(text) => String::from_utf8_lossy(text).into_owned().into(),
-                ValueRef::Null | ValueRef::Blob(_) => Value::Empty,
-            };
-            Ok(table.write(columns.iter().enumerate().map(value))?)
+    /// Writes the cells that `wanted` gives a value for. That value is their `reviewed_class`, if `reviewed` is set.
+    pub(crate) fn table(
+        &self,
+        path: Option<&Path>,
+        reviewed: bool,
+        wanted: impl Fn(usize) -> Option<Value>,
+    ) -> Result<Option<PendingFile>> {
+        let names = self
+            .columns()?
+            .into_iter()
+            .map(|column| column.name)
+            .chain(reviewed.then(|| REVIEWED_CLASS.into()));
+        let mut table = TableWriter::create(path, &names.collect::<Vec<_>>())?;
+        self.for_each_cell(|id, values| match wanted(id) {
+            Some(class) => Ok(table.write(values.into_iter().chain(reviewed.then_some(class)))?),
+            None => Ok(()),
         })?;
         Ok(table.into_pending()?)
+    }
+
+    /// A setting that is stored as JSON.
+    pub(crate) fn setting<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
+        let json =
+            self.value::<String>("SELECT value FROM settings WHERE name = ?", [name])?.unwrap_or_default();
+        Ok(serde_json::from_str(&json).decoding(&self.folder)?)
+    }
+
+    pub(crate) fn store(&self, name: &str, value: &impl Serialize) -> Result<()> {
+        self.execute(
+            "INSERT INTO settings VALUES (?, ?)",
+            [name, &serde_json::to_string(value).map_err(Error::internal)?],
+        )
+    }
+
+    pub(crate) fn execute(&self, statement: &str, parameters: impl Params) -> Result<()> {
+        self.check(
+            self.database.prepare_cached(statement).and_then(|mut statement| statement.execute(parameters)),
+        )
+        .map(drop)
     }
 
     pub(crate) fn has_column(&self, name: &str) -> Result<bool> {

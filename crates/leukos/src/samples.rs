@@ -7,7 +7,7 @@ use std::str::FromStr;
 use leukos_io::{Value, distinct_names};
 use regex::Regex;
 
-use crate::smear::known_class;
+use crate::smear::{class_name, known_class};
 use crate::{Error, Result};
 
 /// The first columns of every table of cells.
@@ -58,7 +58,8 @@ impl SampleBy {
             Self::All => Ok(vec!["all".into(); files.len()]),
             Self::Pattern(pattern) => files.iter().map(|file| pattern.find_in(file, "--sample-by")).collect(),
             Self::Folder => {
-                let folders: Vec<PathBuf> = files.iter().map(|file| folder_and_class(file).0).collect();
+                let folders: Vec<PathBuf> =
+                    folders_and_classes(files).into_iter().map(|(folder, _)| folder).collect();
                 let distinct: Vec<PathBuf> = BTreeSet::from_iter(&folders).into_iter().cloned().collect();
                 let names: HashMap<_, _> = distinct.iter().zip(distinct_names(&distinct, "/")).collect();
                 Ok(folders.iter().map(|folder| names[folder].clone()).collect())
@@ -67,15 +68,28 @@ impl SampleBy {
     }
 }
 
-/// A photo's folder, or, if that is named after a class, the folder above and the class.
-pub(crate) fn folder_and_class(file: &Path) -> (PathBuf, Option<&'static str>) {
-    let mut folder = std::path::absolute(file).unwrap_or_else(|_| file.into());
-    folder.pop();
-    let class = folder.file_name().and_then(|name| known_class(&name.to_string_lossy()));
-    if class.is_some() {
+/// Each photo's folder or, if that is named after a class, the folder above and the class. A folder
+/// beside two that are named after blood cells is a class too.
+pub(crate) fn folders_and_classes(files: &[PathBuf]) -> Vec<(PathBuf, Option<String>)> {
+    let folder_of = |file: &PathBuf| {
+        let mut folder = std::path::absolute(file).unwrap_or_else(|_| file.into());
         folder.pop();
-    }
-    (folder, class)
+        folder
+    };
+    let (folders, name) = (Vec::from_iter(files.iter().map(folder_of)), |folder: &Path| {
+        folder.file_name().unwrap_or_default().display().to_string()
+    });
+    let mut known = HashMap::<_, BTreeSet<_>>::new();
+    folders
+        .iter()
+        .for_each(|folder| known.entry(folder.parent()).or_default().extend(known_class(&name(folder))));
+    let split = |folder: &PathBuf| match folder.parent() {
+        Some(above) if known_class(&name(folder)).is_some() || known[&Some(above)].len() >= 2 => {
+            (above.into(), Some(class_name(&name(folder))))
+        }
+        _ => (folder.clone(), None),
+    };
+    folders.iter().map(split).collect()
 }
 
 /// A regular expression that picks part of a file's name: its first group, or else its whole match.

@@ -24,6 +24,7 @@ pub(crate) use classes::{ERYTHROBLAST, in_order, is_white, known_class};
 pub use classes::{UNIDENTIFIED, class_name};
 pub use classifier::{Cell, Classifier};
 pub use dataset::Dataset;
+pub(crate) use density::{Light, Window, resized};
 pub use evaluation::{ClassResult, Evaluation, evaluate, write_evaluations};
 pub use model::BUILT_IN;
 pub use nucleus::Nucleus;

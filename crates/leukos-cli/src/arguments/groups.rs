@@ -156,7 +156,7 @@ impl From<Phase> for phase::Settings {
 
 #[derive(Args)]
 pub struct Reference {
-    /// CSV, TSV, .npy or FCS tables
+    /// CSV, TSV, .npy or FCS tables, or runs
     #[arg(required = true, value_name = "TABLE")]
     pub tables: Vec<PathBuf>,
     /// The columns to use [default: the measurements]

@@ -8,7 +8,7 @@ const PIXEL_SIZES_UM: Range<f64> = 0.01..10.0;
 const WAVELENGTHS_UM: Range<f64> = 0.2..2.0;
 
 /// The unit of stored values.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Unit {
     /// Phase.
     Radians,

@@ -1,10 +1,10 @@
-//! Writes float32 frames as OME-TIFF or NumPy.
+//! Writes float32 frames as OME-TIFF or NumPy, and labels as TIFF.
 
 use std::io::{self, BufWriter, Seek, Write};
 use std::path::Path;
 
 use npyz::WriterBuilder;
-use tiff::encoder::{TiffEncoder, TiffKind, colortype};
+use tiff::encoder::{Compression, DeflateLevel, TiffEncoder, TiffKind, colortype};
 use tiff::tags::Tag;
 use zip::write::SimpleFileOptions;
 
@@ -53,6 +53,28 @@ pub fn write_stack(
     written.and_then(|()| output.flush()).writing(path)?;
     drop(output);
     pending.commit()
+}
+
+/// One frame as the bytes of a calibrated OME-TIFF.
+pub fn phase_tiff(frame: Frame, pixel_size_um: f64, wavelength_nm: f64) -> io::Result<Vec<u8>> {
+    let (xml, mut bytes) =
+        (ome_xml([1, frame.height, frame.width], pixel_size_um, wavelength_nm), io::Cursor::new(Vec::new()));
+    TiffEncoder::new(&mut bytes)
+        .and_then(|tiff| write_tiff(tiff, &xml, [frame].into_iter()))
+        .map_err(io::Error::other)?;
+    Ok(bytes.into_inner())
+}
+
+/// Writes pages of 32-bit labels, each with its width and height, as a compressed TIFF.
+pub fn write_labels(path: &Path, pages: impl Iterator<Item = ([u32; 2], Vec<u32>)>) -> Result<()> {
+    let write = |output: &mut BufWriter<std::fs::File>| {
+        let mut tiff = TiffEncoder::new(output)?.with_compression(Compression::Deflate(DeflateLevel::Fast));
+        pages.into_iter().try_for_each(|([width, height], labels)| {
+            tiff.write_image::<colortype::Gray32>(width, height, &labels)
+        })
+    };
+    let mut output = BufWriter::new(std::fs::File::create(path).writing(path)?);
+    write(&mut output).map_err(io::Error::other).and_then(|()| output.flush()).writing(path)
 }
 
 fn write_npy<T: npyz::AutoSerialize>(

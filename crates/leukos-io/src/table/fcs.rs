@@ -1,14 +1,14 @@
-//! The header of a flow cytometer's list-mode file, FCS 2.0 to 3.2. Values are read as stored, without gain or compensation.
+//! A flow cytometer's list-mode file: FCS 2.0 to 3.2 in, and 3.1 out. Values are read as stored, without gain or compensation.
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
+use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::Path;
 
 use super::MOST_COLUMNS;
 use super::records::{Field, Records, row_bytes};
 use crate::encoding::{Encoding, Number};
-use crate::{Context, Error, Result};
+use crate::{Context, Error, PendingFile, Result};
 
 /// The version, then the first and last byte of the text, the data and the analysis.
 const HEADER_BYTES: usize = 58;
@@ -86,4 +86,48 @@ fn keywords(text: &[u8]) -> HashMap<String, String> {
     }
     let plain = |word: &Vec<u8>| String::from_utf8_lossy(word).trim().to_string();
     words.as_chunks().0.iter().map(|[key, value]| (plain(key).to_uppercase(), plain(value))).collect()
+}
+
+/// Writes FCS 3.1. `columns` are names and greatest values, and `events` holds `rows` rows of little-endian `f32`.
+pub fn write_fcs(
+    path: &Path,
+    columns: &[(String, f32)],
+    further: &[(String, String)],
+    rows: usize,
+    mut events: impl Read,
+) -> Result<()> {
+    const LAST_SHORT_PLACE: usize = 99_999_999;
+    let pair = |key: &str, value: &dyn std::fmt::Display| {
+        // A value can be neither empty nor begin with the delimiter.
+        let value = value.to_string().replace('|', "||");
+        format!("{key}|{}{value}|", if value.is_empty() || value.starts_with('|') { " " } else { "" })
+    };
+    let zeros = ["$BEGINANALYSIS", "$ENDANALYSIS", "$BEGINSTEXT", "$ENDSTEXT", "$NEXTDATA"]
+        .map(|key| pair(key, &0))
+        .concat();
+    let mut text =
+        format!("|{zeros}$BYTEORD|1,2,3,4|$DATATYPE|F|$MODE|L|$PAR|{}|$TOT|{rows}|", columns.len());
+    for ((name, greatest), index) in columns.iter().zip(1..) {
+        text += &format!("$P{index}B|32|$P{index}E|0,0|$P{index}R|{}|", greatest.max(0.0).floor() as u64 + 1);
+        text += &pair(&format!("$P{index}N"), &name.replace(',', "_"));
+    }
+    text.extend(further.iter().map(|(key, value)| pair(key, value)));
+    let places = |start: usize, end: usize| format!("$BEGINDATA|{start:020}|$ENDDATA|{end:020}|");
+    let start = HEADER_BYTES + text.len() + places(0, 0).len();
+    let end = start + 4 * rows * columns.len() - 1;
+    if start > LAST_SHORT_PLACE {
+        return Err(Error::unsuitable(
+            path,
+            "would have more names than FCS has room for",
+            "export a table instead",
+        ));
+    }
+    let [first, last] = if end > LAST_SHORT_PLACE { [0, 0] } else { [start, end] };
+    let header = format!("FCS3.1    {HEADER_BYTES:8}{:8}{first:8}{last:8}{:8}{:8}", start - 1, 0, 0);
+    let pending = PendingFile::create(path)?.with((header + &text + &places(start, end)).as_bytes())?;
+    // Zeros say that there is no checksum.
+    std::io::copy(&mut events, &mut pending.file())
+        .and_then(|_| pending.file().write_all(b"00000000"))
+        .writing(path)?;
+    pending.commit()
 }

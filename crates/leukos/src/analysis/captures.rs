@@ -12,7 +12,7 @@ use crate::run::Draft;
 use crate::run::thumbnail::Thumbnail;
 use crate::samples::identity;
 use crate::screening::{FOCUS_TESTED, Fit, ReferenceRows, check_optics, open_detector};
-use crate::{Error, Record, Result, Screening, Source};
+use crate::{Error, Record, Result, Run, Screening, Source};
 
 /// With fewer, a threshold says more about chance than about the cells.
 const FEWEST_REFERENCE_CELLS: usize = 50;
@@ -156,10 +156,13 @@ fn fit_on_inputs(inputs: &[PathBuf], job: Job) -> Result<Detector> {
     let first = inputs
         .first()
         .ok_or_else(|| Error::request("the reference is empty", "name a capture or a table of good cells"))?;
-    let files = find_files(inputs, &[STACK_EXTENSIONS, TABLE_EXTENSIONS].concat())?;
+    let (runs, others): (Vec<_>, Vec<_>) = inputs.iter().cloned().partition(|input| Run::is_at(input));
+    let files = [runs, find_files(&others, &[STACK_EXTENSIONS, TABLE_EXTENSIONS].concat())?].concat();
     // A table that lies in a folder beside captures is something else, such as their ground truth.
     let (tables, captures): (Vec<_>, Vec<_>) = files.into_iter().partition(|file| {
-        !STACK_EXTENSIONS.contains(&&*extension(file)) && TABLE_EXTENSIONS.contains(&&*extension(file))
+        Run::is_at(file)
+            || (!STACK_EXTENSIONS.contains(&&*extension(file))
+                && TABLE_EXTENSIONS.contains(&&*extension(file)))
     });
     let mut reference = if captures.is_empty() {
         ReferenceRows::read(
@@ -248,7 +251,7 @@ impl Sink for RunSink<'_> {
     type Item = (Thumbnail, Cell);
 
     fn prepare(cell: Cell) -> Result<Self::Item> {
-        Ok((Thumbnail::of_patch(&cell.patch)?, cell))
+        Ok((Thumbnail::of_object(&cell)?, cell))
     }
 
     fn begin(&mut self, file: usize, capture: &Capture) -> Result<()> {

@@ -1,9 +1,11 @@
 //! Stained pictures: find, outline, measure, name and screen their cells.
 
+use leukos_io::Value;
+
 use super::Job;
 use crate::run::Draft;
 use crate::run::thumbnail::Thumbnail;
-use crate::samples::{IDENTITY, folder_and_class, identity};
+use crate::samples::{IDENTITY, folders_and_classes, identity};
 use crate::smear::{BUILT_IN, Cell, Classifier, Framing, columns};
 use crate::{Model, Record, Result, Screening};
 
@@ -11,9 +13,15 @@ pub fn analyze(job: Job, record: &mut Record) -> Result<Draft> {
     let mut classifier = Classifier::open(job.analysis.model.as_deref())?;
     let (framing, classes) =
         (if job.analysis.crops { Framing::Crop } else { Framing::Field }, classifier.classes().to_vec());
-    let labels: Vec<_> = job.files.iter().map(|file| folder_and_class(file).1).collect();
+    let labels: Vec<_> = folders_and_classes(job.files).into_iter().map(|(_, class)| class).collect();
     let labelled = labels.iter().any(Option::is_some);
-    let first = IDENTITY.into_iter().chain(["at_edge"]).chain(labelled.then_some("label")).map(String::from);
+    let is_dataset = labelled && job.analysis.crops;
+    let first = IDENTITY
+        .into_iter()
+        .chain(["at_edge"])
+        .chain(labelled.then_some("label"))
+        .chain(is_dataset.then_some("duplicate_of"))
+        .map(String::from);
     let mut draft = Draft::create(job.output, &first.chain(columns(&classes)).collect::<Vec<_>>())?;
 
     let mut cut = 0;
@@ -27,7 +35,8 @@ pub fn analyze(job: Job, record: &mut Record) -> Result<Draft> {
             let first = identity
                 .into_iter()
                 .chain([cell.outline.at_edge.into()])
-                .chain(labelled.then(|| labels[file].into()));
+                .chain(labelled.then(|| labels[file].clone().into()))
+                .chain(is_dataset.then_some(Value::Empty));
             draft.add(first.chain(cell.values(&classes)), thumbnail)
         })
     };
@@ -38,6 +47,11 @@ pub fn analyze(job: Job, record: &mut Record) -> Result<Draft> {
         Thumbnail::of_cell,
         |chunk| chunk.into_iter().try_for_each(&mut add),
     )?;
+
+    if is_dataset {
+        job.progress.begin("Looking for duplicates", 0);
+        super::duplicates::mark(&draft.run)?;
+    }
 
     record.screening = match classifier.map() {
         Some(map) => {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use leukos_io::{Context, Frame, STACK_EXTENSIONS, Selection, Stack, Unit, find_files};
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 
 use super::background::{self, Background, pixel_median};
 use super::plane::median;
@@ -20,7 +21,7 @@ const IMPOSSIBLE_RAD: f32 = 40.0;
 const MEDIAN_PIXELS: usize = 32 << 20;
 
 /// Where a capture's background comes from.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum BackgroundChoice {
     /// The median over time, or with under 20 frames a plane in each.
     #[default]
@@ -32,7 +33,7 @@ pub enum BackgroundChoice {
 }
 
 /// How captures are read and measured. A value given here overrides the file's.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Settings {
     /// The side of a pixel in the sample.
     pub pixel_size_um: Option<f64>,

@@ -4,6 +4,7 @@ use leukos_io::{Frame, Value};
 
 use super::outline::Outline;
 use super::{Features, Optics};
+use crate::Footprint;
 
 /// Fifty pixels on the paper's instrument.
 const PATCH_UM: f64 = 17.25;
@@ -34,6 +35,8 @@ pub struct Cell {
     /// The square of phase around it: 17.25 µm wide, or as wide as the object needs, up to the
     /// frame's shorter side twice over. What lies outside the frame is zero.
     pub patch: Frame,
+    /// Its pixels in the frame.
+    pub footprint: Footprint,
 }
 
 impl Cell {
@@ -46,6 +49,7 @@ impl Cell {
             || top == 0
             || left + outline.mask.width == frame.width
             || top + outline.mask.height == frame.height;
+        let footprint = Footprint::of_mask([frame.width, frame.height], outline.origin, &outline.mask);
         let (features, defocus) = features.measure(frame, outline, optics);
         Self {
             frame: 0,
@@ -56,6 +60,7 @@ impl Cell {
             at_edge,
             stuck: false,
             patch: patch(frame, outline, optics),
+            footprint,
         }
     }
 
@@ -83,13 +88,21 @@ impl Cell {
     }
 }
 
+/// For an object whose longer side has `extent` pixels.
+pub(crate) fn patch_side(extent: usize, [width, height]: [usize; 2], optics: Optics) -> usize {
+    let needed = extent + 2 * optics.pixels_in(PATCH_MARGIN_UM) as usize;
+    needed.min(2 * width.min(height)).max(optics.pixels_in(PATCH_UM).round() as usize).max(1)
+}
+
 fn patch(frame: &Frame, outline: &Outline, optics: Optics) -> Frame {
     let sides = [outline.mask.width, outline.mask.height];
-    let needed = sides[0].max(sides[1]) + 2 * optics.pixels_in(PATCH_MARGIN_UM) as usize;
-    let side =
-        needed.min(2 * frame.width.min(frame.height)).max(optics.pixels_in(PATCH_UM).round() as usize).max(1);
-    let [left, top] =
-        [0, 1].map(|axis| (outline.origin[axis] + sides[axis] / 2) as isize - side as isize / 2);
+    let side = patch_side(sides[0].max(sides[1]), [frame.width, frame.height], optics);
+    square(frame, [0, 1].map(|axis| outline.origin[axis] + sides[axis] / 2), side)
+}
+
+/// The square around a pixel of the frame. What lies outside the frame is zero.
+pub(crate) fn square(frame: &Frame, centre: [usize; 2], side: usize) -> Frame {
+    let [left, top] = centre.map(|centre| centre as isize - side as isize / 2);
     let columns = left.max(0) as usize..frame.width.min((left + side as isize) as usize);
     let mut values = vec![0.0; side * side];
     for (row, y) in values.chunks_mut(side).zip(top..).filter(|(_, y)| (0..frame.height as isize).contains(y))

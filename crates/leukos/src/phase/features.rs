@@ -56,7 +56,7 @@ pub const FEATURES: [Feature; 18] = [
 ];
 
 /// Which features to measure.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Features {
     /// All of [`FEATURES`].
     #[default]

@@ -3,9 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use rusqlite::Params;
 
-use crate::plot::phase_colour;
-use crate::smear::{overlay, png};
-use crate::{Error, Result, Run};
+use crate::{Overlays, Result, Run};
 
 pub struct Gallery {
     pub heading: String,
@@ -71,24 +69,8 @@ impl Gallery {
     }
 }
 
-fn address(image: Vec<u8>, layers: Option<Vec<u8>>, draw_layers: bool) -> Result<String> {
-    let decode = |bytes: &[u8]| image::load_from_memory(bytes).map_err(Error::internal);
-    let (format, bytes) = match layers {
-        None => {
-            let levels = decode(&image)?.into_luma8();
-            (
-                "png",
-                png(
-                    &levels.iter().flat_map(|&level| phase_colour(level)).collect::<Vec<_>>(),
-                    levels.dimensions(),
-                )?,
-            )
-        }
-        Some(layers) if draw_layers => {
-            let drawn = overlay(decode(&image)?.into_rgb8(), &decode(&layers)?.into_luma8(), &[]);
-            ("png", png(&drawn, drawn.dimensions())?)
-        }
-        Some(_) => ("jpeg", image),
-    };
-    Ok(format!("data:image/{format};base64,{}", BASE64_STANDARD.encode(bytes)))
+fn address(image: Vec<u8>, layers: Option<Vec<u8>>, drawn: bool) -> Result<String> {
+    let picture =
+        crate::Picture::of_thumbnail(image, layers, Overlays { nucleus: drawn, hull: false, roc: drawn })?;
+    Ok(format!("data:{};base64,{}", picture.media_type, BASE64_STANDARD.encode(picture.bytes)))
 }

@@ -3,16 +3,16 @@
 use std::collections::HashMap;
 
 use super::gallery::{Choice, Gallery};
-use super::{MOST_ROWS, Section, Table, Tile, capitalised, counted, grouped, histogram};
-use crate::smear::{BUILT_IN, ERYTHROBLAST, UNIDENTIFIED, in_order, is_white};
-use crate::{ClassCount, Model, Result, Run, SampleSummary, Summary};
+use super::{MOST_ROWS, Section, Table, Tile, capitalised, differential, grouped, histogram, spoken};
+use crate::smear::{BUILT_IN, UNIDENTIFIED, in_order};
+use crate::{Model, Result, Run, Summary};
 
 pub fn describe(run: &Run, summary: &Summary, model: &Model) -> Result<(Vec<Tile>, Vec<Section>)> {
-    let lines = summary.samples.iter().flat_map(|sample| &sample.differential);
+    let lines = summary.samples.iter().flat_map(|sample| &sample.differential.lines);
     let unidentified = lines.filter(|line| line.class == UNIDENTIFIED).map(|line| line.count).sum();
     let tiles = vec![
         Tile::new(
-            summary.samples.iter().filter_map(|sample| sample.white_cells).sum(),
+            summary.samples.iter().filter_map(|sample| sample.differential.white_cells).sum(),
             "white cells counted",
         ),
         Tile::new(unidentified, "of them unidentified"),
@@ -35,10 +35,6 @@ pub fn describe(run: &Run, summary: &Summary, model: &Model) -> Result<(Vec<Tile
     Ok((tiles, sections))
 }
 
-fn spoken(class: &str) -> String {
-    class.replace('_', " ")
-}
-
 fn differentials(run: &Run, summary: &Summary, model: &Model, labels: &[String]) -> Result<Section> {
     let source = match &*model.path {
         BUILT_IN => "the built-in model".into(),
@@ -48,35 +44,22 @@ fn differentials(run: &Run, summary: &Summary, model: &Model, labels: &[String])
         "Classes come from {source}. The exact 95% intervals cover counting error only. They do not cover the model's \
          mistakes, or how the film was spread and which fields were chosen, so look at the cells below. For research use."
     );
-    let mut tables: Vec<Table> = summary.samples.iter().take(MOST_ROWS).map(differential).collect();
+    let mut tables: Vec<Table> = summary
+        .samples
+        .iter()
+        .take(MOST_ROWS)
+        .map(|sample| differential::table(sample, &sample.differential))
+        .collect();
     if !labels.is_empty() {
         tables.push(against_folders(run, model, labels)?);
     }
-    Ok(Section { tables, ..Section::new("Differential count", text) })
-}
-
-fn differential(sample: &SampleSummary) -> Table {
-    let (white, others): (Vec<_>, Vec<_>) =
-        sample.differential.iter().partition(|line| is_white(&line.class));
-    let row = |line: &&ClassCount| {
-        let [share, interval] = line.share.map_or(Default::default(), |share| {
-            [format!("{:.1}%", share.percent), format!("{:.1} to {:.1}", share.low, share.high)]
-        });
-        vec![spoken(&line.class), grouped(line.count), share, interval]
-    };
-    let beside = others.iter().filter(|line| line.count > 0 || line.class == ERYTHROBLAST).map(|line| {
-        let per_100 = sample.erythroblasts_per_100_white_cells.filter(|_| line.class == ERYTHROBLAST);
-        counted(line.count, &line.class)
-            + &per_100.map(|rate| format!(" ({rate:.1} per 100 white cells)")).unwrap_or_default()
-    });
-    let beside: Vec<String> =
-        beside.chain([counted(sample.counts.at_edge, "cell") + " cut by the edge"]).collect();
-    let caption = format!("{}: {}", sample.name, counted(sample.white_cells.unwrap_or(0), "white cell"));
-    Table {
-        bars: white.iter().map(|line| line.share).collect(),
-        note: format!("Not in the count: {}.", beside.join(", ")),
-        ..Table::new(&caption, &["Class", "Cells", "Of white cells", "95% interval"], white.iter().map(row))
-    }
+    Ok(Section {
+        tables,
+        ..Section::new(
+            if summary.review.is_some() { "The model's count, before review" } else { "Differential count" },
+            text,
+        )
+    })
 }
 
 fn against_folders(run: &Run, model: &Model, labels: &[String]) -> Result<Table> {

@@ -8,11 +8,14 @@ use leukos_som::Detector;
 use rusqlite::types::Value as Sql;
 use rusqlite::{Connection, params, params_from_iter};
 
+use super::sources::Origin;
 use super::thumbnail::Thumbnail;
-use super::{APPLICATION_ID, DATABASE, FORMAT_VERSION, REPORT, Record, Run, SUMMARY, Summary, TABLE, quoted};
+use super::{
+    APPLICATION_ID, DATABASE, FORMAT_VERSION, Lock, REPORT, Record, Run, SUMMARY, Summary, TABLE, quoted,
+};
 use crate::phase::DEFOCUS;
 use crate::screening::{self, Judgement};
-use crate::{Error, Result};
+use crate::{Error, Result, review};
 
 /// Removes a folder that the draft made, if nothing was put in it.
 struct NewFolder(Option<PathBuf>);
@@ -28,6 +31,7 @@ pub struct Draft {
     pub run: Run,
     file: PendingFile,
     _folder: NewFolder,
+    _lock: Lock,
     insert: String,
     columns: usize,
     /// The number of cells, and so the next id.
@@ -47,8 +51,8 @@ fn to_sql(value: Value) -> Sql {
 fn declared_type(column: &str) -> &'static str {
     match column {
         "id" => "INTEGER PRIMARY KEY",
-        "frame" | "node" | "nucleus_pieces" | "cell_area_px" | "nucleus_area_px" | "hull_area_px"
-        | "roc_area_px" => "INTEGER",
+        "frame" | "node" | "duplicate_of" | "nucleus_pieces" | "cell_area_px" | "nucleus_area_px"
+        | "hull_area_px" | "roc_area_px" => "INTEGER",
         "sample" | "source" | "label" | "reason" | "class" | "likeliest" => "TEXT",
         "expert_gate" | "at_edge" | "stuck" | "outlier" => "BOOLEAN",
         _ => "REAL",
@@ -83,6 +87,7 @@ impl Draft {
         check_place(folder)?;
         let new_folder = NewFolder((!folder.exists()).then(|| folder.into()));
         let file = PendingFile::create(&folder.join(DATABASE))?;
+        let lock = Lock::exclusive(folder)?;
         let database = Connection::open(file.path())
             .map_err(|cause| Error::Database { path: folder.join(DATABASE), cause })?;
         let run = Run { folder: folder.into(), database };
@@ -97,39 +102,40 @@ impl Draft {
              BEGIN;
              CREATE TABLE settings (name TEXT PRIMARY KEY, value BLOB NOT NULL);
              CREATE TABLE cells ({});
-             CREATE TABLE thumbnails (id INTEGER PRIMARY KEY REFERENCES cells, image BLOB NOT NULL, layers BLOB);",
+             CREATE TABLE thumbnails (id INTEGER PRIMARY KEY REFERENCES cells, image BLOB NOT NULL, layers BLOB);
+             CREATE TABLE footprints (id INTEGER PRIMARY KEY REFERENCES cells, image_width INTEGER, image_height INTEGER,
+                                      box_left INTEGER, box_top INTEGER, box_width INTEGER, runs BLOB NOT NULL);
+             {}",
             declarations.join(", "),
+            review::TABLES,
         )))?;
         Ok(Self {
             run,
             file,
             _folder: new_folder,
+            _lock: lock,
             insert: format!("INSERT INTO cells VALUES ({})", vec!["?"; names.len()].join(", ")),
             columns: names.len(),
             cells: 0,
         })
     }
 
-    fn execute(&self, statement: &str, parameters: impl rusqlite::Params) -> Result<()> {
-        self.run
-            .check(
-                self.run
-                    .database
-                    .prepare_cached(statement)
-                    .and_then(|mut statement| statement.execute(parameters)),
-            )
-            .map(drop)
-    }
-
     /// Adds the cell whose id is `self.cells`. Its screening values may be left for [`Draft::screen`].
     pub fn add(&mut self, values: impl Iterator<Item = Value>, thumbnail: &Thumbnail) -> Result<()> {
-        self.execute(
+        self.run.execute(
             &self.insert,
             params_from_iter(values.map(to_sql).chain(std::iter::repeat(Sql::Null)).take(self.columns)),
         )?;
-        self.execute(
+        self.run.execute(
             "INSERT INTO thumbnails VALUES (?, ?, ?)",
             params![self.cells as i64, thumbnail.image, thumbnail.layers],
+        )?;
+        let super::Footprint { image, origin, width, runs } = &thumbnail.footprint;
+        let [id, across, down, left, top, width] =
+            [self.cells, image[0], image[1], origin[0], origin[1], *width].map(|value| value as i64);
+        self.run.execute(
+            "INSERT INTO footprints VALUES (?, ?, ?, ?, ?, ?, ?)",
+            params![id, across, down, left, top, width, runs],
         )?;
         self.cells += 1;
         Ok(())
@@ -138,9 +144,9 @@ impl Draft {
     /// Keeps only the first `cells` cells.
     pub fn truncate(&mut self, cells: usize) -> Result<()> {
         self.cells = cells;
-        ["thumbnails", "cells"]
-            .iter()
-            .try_for_each(|table| self.execute(&format!("DELETE FROM {table} WHERE id >= ?"), [cells as i64]))
+        ["thumbnails", "footprints", "cells"].iter().try_for_each(|table| {
+            self.run.execute(&format!("DELETE FROM {table} WHERE id >= ?"), [cells as i64])
+        })
     }
 
     /// Fills the screening columns, and keeps the detector. Its columns must be among the cells'.
@@ -167,12 +173,13 @@ impl Draft {
 
     fn judge(&self, id: usize, judgement: Judgement) -> Result<()> {
         let update = "UPDATE cells SET (node, quantization_error, outlier_score, outlier, reason) = (?, ?, ?, ?, ?) WHERE id = ?";
-        self.execute(update, params_from_iter(judgement.values().into_iter().chain([id.into()]).map(to_sql)))
+        self.run
+            .execute(update, params_from_iter(judgement.values().into_iter().chain([id.into()]).map(to_sql)))
     }
 
     /// Stores the detector that the screening columns come from.
     pub fn keep_detector(&self, detector: &Detector) -> Result<()> {
-        self.execute(
+        self.run.execute(
             "INSERT INTO settings VALUES ('detector', ?)",
             [detector.to_bytes().map_err(Error::internal)?],
         )
@@ -202,13 +209,15 @@ impl Draft {
         Ok(())
     }
 
-    /// Writes the views, and only then puts everything in place.
-    pub fn finish(self, record: &Record) -> Result<Summary> {
-        self.execute(
-            "INSERT INTO settings VALUES ('record', ?)",
-            [serde_json::to_string(record).map_err(Error::internal)?],
-        )?;
-        self.execute("COMMIT", [])?;
+    /// Takes over an earlier run's corrections, writes the views, and only then puts everything in place.
+    pub fn finish(self, record: &Record, origin: &Origin) -> Result<Summary> {
+        self.run.store("record", record)?;
+        self.run.store("origin", origin)?;
+        review::write_index(&self.run, record)?;
+        if Run::is_at(&self.run.folder) {
+            review::carry_over(&Run::open(&self.run.folder)?, &self.run)?;
+        }
+        self.run.execute("COMMIT", [])?;
         let summary = self.run.summary()?;
         let views = self.run.views(&summary)?;
         drop(self.run);

@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{FORMAT_VERSION, Run};
 use crate::phase::Optics;
+use crate::review::{ReviewSummary, Verdicts};
 use crate::smear::{ERYTHROBLAST, UNIDENTIFIED, is_white};
-use crate::{Error, Kind, Result, Share, Skipped};
+use crate::{Kind, Result, Share, Skipped};
 
 /// How a run was made: everything but its cells.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -17,6 +18,8 @@ pub struct Record {
     pub leukos_version: String,
     /// The kind of image.
     pub kind: Kind,
+    /// Whether each picture shows one cell.
+    pub crops: bool,
     /// Whether the images are known to be simulated.
     pub simulated: bool,
     /// The files and folders, as given.
@@ -125,7 +128,7 @@ pub struct ClassCount {
     pub class: String,
     /// Its cells.
     pub count: usize,
-    /// Their share of the sample's white cells. `None` for platelets and erythroblasts, which are not.
+    /// Their share of the sample's white cells. `None` for platelets, erythroblasts and rejected objects, which are not.
     #[serde(flatten)]
     pub share: Option<Share>,
 }
@@ -138,9 +141,21 @@ pub struct SampleSummary {
     /// Its cells.
     #[serde(flatten)]
     pub counts: Counts,
-    /// Of its whole cells. Empty for phase captures.
-    pub differential: Vec<ClassCount>,
-    /// The differential's denominator: whole cells, without platelets and erythroblasts. `None` for phase captures.
+    /// As the model counted it. Empty for phase captures.
+    #[serde(flatten)]
+    pub differential: Differential,
+    /// With a person's corrections, if the run has any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reviewed: Option<Differential>,
+}
+
+/// Whole cells by class.
+#[derive(Clone, Debug, Serialize)]
+pub struct Differential {
+    /// One for each class.
+    #[serde(rename = "differential")]
+    pub lines: Vec<ClassCount>,
+    /// The denominator: whole cells, without platelets, erythroblasts and rejected objects. `None` without classes.
     pub white_cells: Option<usize>,
     /// `None` without white cells, or if the model does not know erythroblasts.
     pub erythroblasts_per_100_white_cells: Option<f64>,
@@ -156,6 +171,9 @@ pub struct Summary {
     pub counts: Counts,
     /// Each sample.
     pub samples: Vec<SampleSummary>,
+    /// `None` until a person has corrected something.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub review: Option<ReviewSummary>,
     /// How the run was made.
     #[serde(flatten)]
     pub record: Record,
@@ -164,10 +182,10 @@ pub struct Summary {
 impl Run {
     /// The run in figures.
     pub fn summary(&self) -> Result<Summary> {
-        let json =
-            self.value::<String>("SELECT value FROM settings WHERE name = 'record'", [])?.unwrap_or_default();
-        let record: Record = serde_json::from_str(&json)
-            .map_err(|cause| Error::from(leukos_io::Error::damaged(&self.folder, cause)))?;
+        let record: Record = self.setting("record")?;
+        let is_reviewed = self.value::<bool>("SELECT true FROM corrections", [])?.is_some();
+        let verdicts = is_reviewed.then(|| Verdicts::read(self)).transpose()?;
+        let mut reviewed = verdicts.as_ref().map(Verdicts::differentials).unwrap_or_default();
         let nothing = record.counts([0; 6]);
         let mut by_sample = self.counts_by("sample", &record)?;
         let mut by_class = HashMap::new();
@@ -185,11 +203,23 @@ impl Run {
                 .flat_map(|model| model.classes.iter().cloned().chain([UNIDENTIFIED.into()]));
             let counted = classes
                 .map(|class| (by_class.get(&(name.clone(), class.clone())).copied().unwrap_or(0), class));
-            SampleSummary::new(name.clone(), by_sample.remove(name).unwrap_or(nothing), counted.collect())
+            let counts = by_sample.remove(name).unwrap_or(nothing);
+            SampleSummary {
+                name: name.clone(),
+                counts,
+                differential: Differential::new(counted.collect()),
+                reviewed: reviewed.remove(name),
+            }
         };
         let samples = record.sample_names.iter().map(sample).collect();
         let counts = self.counts_by("''", &record)?.into_values().next().unwrap_or(nothing);
-        Ok(Summary { format_version: FORMAT_VERSION, counts, samples, record })
+        Ok(Summary {
+            format_version: FORMAT_VERSION,
+            counts,
+            samples,
+            review: verdicts.map(|verdicts| verdicts.summary()),
+            record,
+        })
     }
 
     /// Counts for each value of an SQL expression.
@@ -233,8 +263,8 @@ impl Record {
     }
 }
 
-impl SampleSummary {
-    fn new(name: String, counts: Counts, classes: Vec<(usize, String)>) -> Self {
+impl Differential {
+    pub(crate) fn new(classes: Vec<(usize, String)>) -> Self {
         let white = classes.iter().filter(|(_, class)| is_white(class)).map(|(count, _)| count).sum();
         let erythroblasts = classes.iter().find(|(_, class)| class == ERYTHROBLAST && white > 0);
         let line = |(count, class): (usize, String)| ClassCount {
@@ -243,12 +273,10 @@ impl SampleSummary {
             count,
         };
         Self {
-            name,
-            counts,
             white_cells: (!classes.is_empty()).then_some(white),
             erythroblasts_per_100_white_cells: erythroblasts
                 .map(|(count, _)| 100.0 * *count as f64 / white as f64),
-            differential: classes.into_iter().map(line).collect(),
+            lines: classes.into_iter().map(line).collect(),
         }
     }
 }
@@ -260,12 +288,8 @@ mod tests {
     #[test]
     fn unidentified_cells_are_in_the_denominator_and_platelets_and_erythroblasts_are_not() {
         let classes = [(6, "neutrophil"), (50, "platelet"), (3, ERYTHROBLAST), (2, UNIDENTIFIED)];
-        let sample = SampleSummary::new(
-            String::new(),
-            Counts::default(),
-            classes.map(|(count, class)| (count, class.into())).into(),
-        );
-        let percents = sample.differential.iter().map(|line| line.share.map(|share| share.percent));
+        let sample = Differential::new(classes.map(|(count, class)| (count, class.into())).into());
+        let percents = sample.lines.iter().map(|line| line.share.map(|share| share.percent));
         assert_eq!(Vec::from_iter(percents), [Some(75.0), None, None, Some(25.0)]);
         assert_eq!((sample.white_cells, sample.erythroblasts_per_100_white_cells), (Some(8), Some(37.5)));
     }

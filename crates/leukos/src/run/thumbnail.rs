@@ -1,10 +1,12 @@
-//! The small picture that a run keeps of each cell.
+//! The small picture that a run keeps of each cell, with its footprint.
 
 use image::codecs::jpeg::JpegEncoder;
 use image::{GrayImage, RgbImage, imageops};
-use leukos_io::Frame;
 
-use crate::smear::{Nucleus, Outline, png};
+use super::Footprint;
+use crate::phase::Cell;
+use crate::plot::phase_colour;
+use crate::smear::{Nucleus, Outline, overlay, png};
 use crate::{Error, Result};
 
 const LONGEST_SIDE: u32 = 128;
@@ -20,27 +22,87 @@ pub struct Thumbnail {
     pub image: Vec<u8>,
     /// For a photo, a PNG of the same size: 255 nucleus, 128 ROC.
     pub layers: Option<Vec<u8>>,
+    pub footprint: Footprint,
 }
 
 impl Thumbnail {
-    pub fn of_patch(patch: &Frame) -> Result<Self> {
-        let levels =
-            patch.values.iter().map(|phase| ((phase - PHASE_RAD[0]) / PHASE_RAD[1] + 0.5) as u8).collect();
+    pub fn of_object(Cell { patch, footprint, .. }: &Cell) -> Result<Self> {
+        let levels = patch.values.iter().copied().map(phase_level).collect();
         let mut image = GrayImage::from_raw(patch.width as u32, patch.height as u32, levels)
             .ok_or_else(|| Error::internal("a patch has the wrong size"))?;
         if image.width() > LONGEST_SIDE {
             image = imageops::thumbnail(&image, LONGEST_SIDE, LONGEST_SIDE);
         }
-        Ok(Self { image: png(&image, image.dimensions())?, layers: None })
+        Ok(Self { image: png(&image, image.dimensions())?, layers: None, footprint: footprint.clone() })
     }
 
     pub fn of_cell(photo: &RgbImage, cell: &Outline) -> Result<Self> {
         let (picture, levels) = cell.portrait(photo, PHOTO_WIDTH, PHOTO_SIDE)?;
-        let mut image = Vec::new();
-        JpegEncoder::new_with_quality(&mut image, JPEG_QUALITY)
-            .encode_image(&picture)
-            .map_err(Error::internal)?;
+        let image = jpeg(&picture)?;
         let layers: Vec<u8> = Nucleus::of_levels(PHOTO_SIDE, &levels).layers().collect();
-        Ok(Self { image, layers: Some(png(&layers, picture.dimensions())?) })
+        let ([columns, rows], levels) = cell.patch(photo);
+        let footprint = Footprint::new(
+            [photo.width() as usize, photo.height() as usize],
+            [columns.start, rows.start],
+            columns.len(),
+            &levels,
+        );
+        Ok(Self { image, layers: Some(png(&layers, picture.dimensions())?), footprint })
+    }
+}
+
+pub fn phase_level(phase: f32) -> u8 {
+    ((phase - PHASE_RAD[0]) / PHASE_RAD[1] + 0.5) as u8
+}
+
+pub fn jpeg(picture: &RgbImage) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    JpegEncoder::new_with_quality(&mut bytes, JPEG_QUALITY).encode_image(picture).map_err(Error::internal)?;
+    Ok(bytes)
+}
+
+/// What to draw on a photo's thumbnail.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
+#[serde(default)]
+pub struct Overlays {
+    /// The nucleus's outline.
+    pub nucleus: bool,
+    /// The outline of its convex hull.
+    pub hull: bool,
+    /// The hull without the nucleus, tinted.
+    pub roc: bool,
+}
+
+/// An image for a page.
+pub struct Picture {
+    /// `image/png` or `image/jpeg`.
+    pub media_type: &'static str,
+    /// The encoded image.
+    pub bytes: Vec<u8>,
+}
+
+impl Picture {
+    pub(crate) fn of_levels(levels: impl Iterator<Item = u8>, size: (u32, u32)) -> Result<Self> {
+        Ok(Self {
+            media_type: "image/png",
+            bytes: png(&levels.flat_map(phase_colour).collect::<Vec<_>>(), size)?,
+        })
+    }
+
+    /// From a stored thumbnail.
+    pub(crate) fn of_thumbnail(image: Vec<u8>, layers: Option<Vec<u8>>, overlays: Overlays) -> Result<Self> {
+        let decode = |bytes: &[u8]| image::load_from_memory(bytes).map_err(Error::internal);
+        match layers {
+            None => {
+                let levels = decode(&image)?.into_luma8();
+                Self::of_levels(levels.iter().copied(), levels.dimensions())
+            }
+            Some(_) if overlays == Overlays::default() => Ok(Self { media_type: "image/jpeg", bytes: image }),
+            Some(layers) => {
+                let drawn =
+                    overlay(decode(&image)?.into_rgb8(), &decode(&layers)?.into_luma8(), &[], overlays);
+                Ok(Self { media_type: "image/png", bytes: png(&drawn, drawn.dimensions())? })
+            }
+        }
     }
 }

@@ -41,7 +41,7 @@ fn is_measurement(name: &str) -> bool {
     // A refractive index is the one index that is measured.
     let name = name.replace("refractive_index", "refraction");
     !NOT_MEASURED.is_match(&name)
-        && name != DEFOCUS
+        && ![DEFOCUS, "duplicate_of"].contains(&&*name)
         && !COLUMNS.contains(&&*name)
         && !Optics::COLUMNS.contains(&&*name)
 }

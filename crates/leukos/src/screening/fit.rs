@@ -2,14 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use leukos_io::{TABLE_EXTENSIONS, find_files, protect_inputs, write_file};
+use leukos_io::{Context, PendingFile, TABLE_EXTENSIONS, find_files, protect_inputs, write_file};
 use leukos_som::{Detector, Preset, Settings, Threshold};
 
 use super::columns::{Variation, measurements};
 use super::rows::{Block, Rows};
 use super::{ReferenceRows, check_optics, open_detector};
 use crate::phase::{Cell, Features};
-use crate::{Error, Progress, Result};
+use crate::review::Verdicts;
+use crate::{Error, Progress, Result, Run};
 
 /// Which part of some tables to fit a detector on, and how.
 #[derive(Clone, Debug, Default)]
@@ -35,7 +36,21 @@ impl ReferenceRows {
         progress: &dyn Progress,
     ) -> Result<(Self, PathBuf)> {
         fit.settings.check().map_err(|error| Error::request(error, "change that option"))?;
-        let files = find_files(inputs, TABLE_EXTENSIONS)?;
+        let scratch = inputs
+            .iter()
+            .any(|input| Run::is_at(input))
+            .then(tempfile::tempdir)
+            .transpose()
+            .writing(&std::env::temp_dir())?;
+        let table_of =
+            |(index, input): (usize, &PathBuf)| match scratch.as_ref().filter(|_| Run::is_at(input)) {
+                Some(scratch) => kept_cells(input, scratch.path().join(format!("run-{index}.csv")), progress),
+                None => Ok(input.clone()),
+            };
+        let files = find_files(
+            &inputs.iter().enumerate().map(table_of).collect::<Result<Vec<_>>>()?,
+            TABLE_EXTENSIONS,
+        )?;
         let first = files.first().ok_or_else(|| Error::request("no table was given", "name a CSV file"))?;
         let mut reference = Self::new(
             earlier.map_or_else(|| choose_columns(first, fit), |earlier| Ok(earlier.columns().into()))?,
@@ -77,8 +92,24 @@ impl ReferenceRows {
         {
             reference.retain_columns(&informative);
         }
-        Ok((reference, first.clone()))
+        reference.screened = inputs.iter().all(|input| Run::is_at(input));
+        Ok((reference, if Run::is_at(&inputs[0]) { &inputs[0] } else { first }.clone()))
     }
+}
+
+/// Writes a run's cleaned cells to `table`, with their classes after review.
+fn kept_cells(run: &Path, table: PathBuf, progress: &dyn Progress) -> Result<PathBuf> {
+    let run = Run::open(run)?;
+    let verdicts = Verdicts::read(&run)?;
+    let exclusions = verdicts.exclusions();
+    progress.note(&format!(
+        "{} cells of the run are left out as flagged, rejected or cut.",
+        exclusions.iter().flatten().count()
+    ));
+    run.table(Some(&table), true, |id| exclusions[id].is_none().then(|| verdicts.class_name(id).into()))?
+        .map(PendingFile::commit_unsynced)
+        .transpose()?;
+    Ok(table)
 }
 
 fn choose_columns(file: &Path, fit: &Fit) -> Result<Vec<String>> {
@@ -105,7 +136,7 @@ fn choose_columns(file: &Path, fit: &Fit) -> Result<Vec<String>> {
     Ok(columns)
 }
 
-/// Fits a detector on tables of normal rows, and writes it to `output`.
+/// Fits a detector on tables of normal rows, or on the cells that runs have kept, and writes it to `output`.
 pub fn fit_tables(inputs: &[PathBuf], output: &Path, fit: &Fit, progress: &dyn Progress) -> Result<Detector> {
     protect_inputs(&find_files(inputs, TABLE_EXTENSIONS)?, &[output])?;
     let earlier = fit.from.as_deref().map(open_detector).transpose()?;

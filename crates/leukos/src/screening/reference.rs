@@ -23,14 +23,16 @@ pub struct ReferenceRows {
     pub defocus: Vec<f32>,
     /// The rows that were offered.
     pub seen: usize,
+    /// The rows have been screened or reviewed, so none is left out again.
+    pub screened: bool,
     optics: Option<Optics>,
     random: Pcg64Mcg,
 }
 
 impl ReferenceRows {
     pub fn new(columns: Vec<String>) -> Self {
-        let (values, labels, defocus, seen, optics) = Default::default();
-        Self { columns, values, labels, defocus, seen, optics, random: Pcg64Mcg::seed_from_u64(0) }
+        let (values, labels, defocus, seen, screened, optics) = Default::default();
+        Self { columns, values, labels, defocus, seen, screened, optics, random: Pcg64Mcg::seed_from_u64(0) }
     }
 
     pub fn len(&self) -> usize {
@@ -84,6 +86,10 @@ impl ReferenceRows {
             self.defocus.iter().filter(|defocus| !defocus.is_nan()).count(),
             passes.iter().filter(|passes| !**passes).count(),
         );
+        if self.screened && failed > 0 {
+            // A person has accepted cells that the test would flag.
+            return false;
+        }
         if 2 * failed > tested {
             progress.note("Most of the reference's cells fail the focus test. They are taken as normal, and the test will flag no cell.");
             return false;
@@ -98,7 +104,7 @@ impl ReferenceRows {
 
     /// The settings, with the least deviations of the phase features among the columns.
     pub fn suited(&self, settings: &Settings) -> Settings {
-        let mut settings = settings.clone();
+        let mut settings = Settings { trim: settings.trim && !self.screened, ..settings.clone() };
         for feature in FEATURES.iter().filter(|feature| {
             feature.least_deviation > 0.0 && self.columns.iter().any(|name| name == feature.column)
         }) {

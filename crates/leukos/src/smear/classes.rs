@@ -34,7 +34,7 @@ pub(crate) fn known_class(label: &str) -> Option<&'static str> {
 
 /// Whether it counts in a differential. Unidentified cells do.
 pub(crate) fn is_white(class: &str) -> bool {
-    class != PLATELET && class != ERYTHROBLAST
+    ![PLATELET, ERYTHROBLAST, crate::review::REJECTED].contains(&class)
 }
 
 /// Whether it is one of the five white cells of healthy blood.

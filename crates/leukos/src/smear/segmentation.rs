@@ -13,10 +13,11 @@ use super::nucleus::ROC;
 use super::specimen::{CYTOPLASM, NUCLEUS};
 use super::{Cell, Classifier, Framing, Nucleus};
 use crate::batch::for_each_chunk;
-use crate::{Error, Progress, Result, Skipped};
+use crate::{Error, Overlays, Progress, Result, Skipped};
 
 const NUCLEUS_LINE: [u8; 3] = [255, 235, 60];
 const CELL_LINE: [u8; 3] = [0, 90, 180];
+const HULL_LINE: [u8; 3] = [20, 20, 20];
 const ROC_TINT: [u8; 3] = [0, 220, 210];
 
 /// How cells are outlined.
@@ -78,7 +79,9 @@ pub fn segment_files(
             Some(png(&mask, size)),
             extras.hull.then(|| binary(|layer| layer > 0)),
             extras.roc.then(|| binary(|layer| layer == ROC)),
-            extras.overlay.then(|| png(&overlay(photo, &layers, &mask), size)),
+            extras.overlay.then(|| {
+                png(&overlay(photo, &layers, &mask, Overlays { nucleus: true, hull: false, roc: true }), size)
+            }),
         ];
         images.into_iter().flatten().collect::<Result<Vec<_>>>()
     };
@@ -157,7 +160,7 @@ pub(crate) fn png(bytes: &[u8], (width, height): (u32, u32)) -> Result<Vec<u8>> 
 }
 
 /// Draws [`Nucleus::layers`] and the edge of a mask's cytoplasm on a picture of the same size. `mask` may be empty.
-pub(crate) fn overlay(mut photo: RgbImage, layers: &[u8], mask: &[u8]) -> RgbImage {
+pub(crate) fn overlay(mut photo: RgbImage, layers: &[u8], mask: &[u8], wanted: Overlays) -> RgbImage {
     let width = photo.width() as usize;
     for (position, pixel) in photo.pixels_mut().enumerate() {
         let neighbours =
@@ -166,11 +169,17 @@ pub(crate) fn overlay(mut photo: RgbImage, layers: &[u8], mask: &[u8]) -> RgbIma
             image.get(position) == Some(&level)
                 && neighbours.iter().any(|&other| image.get(other) < Some(&level))
         };
-        if is_edge(layers, NUCLEUS) {
+        if wanted.hull
+            && (layers[position] > 0)
+            && neighbours.iter().any(|&other| layers.get(other) < Some(&ROC))
+            && !(wanted.nucleus && layers[position] == NUCLEUS)
+        {
+            pixel.0 = HULL_LINE;
+        } else if wanted.nucleus && is_edge(layers, NUCLEUS) {
             pixel.0 = NUCLEUS_LINE;
         } else if is_edge(mask, CYTOPLASM) {
             pixel.0 = CELL_LINE;
-        } else if layers[position] == ROC {
+        } else if wanted.roc && layers[position] == ROC {
             pixel.0 = std::array::from_fn(|channel| pixel[channel].midpoint(ROC_TINT[channel]));
         }
     }

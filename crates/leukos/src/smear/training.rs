@@ -120,7 +120,16 @@ pub fn train(
     progress: &dyn Progress,
 ) -> Result<Vec<Skipped>> {
     training.check()?;
-    let datasets = Dataset::open_all(sources, training.group.as_deref())?;
+    let mut datasets = Dataset::open_all(sources, training.group.as_deref())?;
+    for dataset in datasets.clone().iter().filter(|_| training.from.is_some()) {
+        if let Some(surest) = dataset.rehearsal(training.group.as_deref())? {
+            let (name, labelled, added) = (&dataset.name, dataset.files.len(), surest.files.len());
+            progress.note(&format!(
+                "{name}: {labelled} labelled cells, and {added} of the model's surest to keep what it knows."
+            ));
+            datasets.push(surest);
+        }
+    }
     let monitored = Dataset::open_all(&training.monitor, None)?;
     let Model { mut card, mut network, map } = start::start(training, &datasets, progress)?;
     network.freeze_batch_norm(training.freeze_norm || card.architecture == Architecture::CellResnet);

@@ -125,6 +125,7 @@ impl<'a> Lesson<'a> {
                 ),
             );
             self.progress.advance(batch.len() as u64);
+            self.progress.check()?;
         }
         Ok(outcome)
     }

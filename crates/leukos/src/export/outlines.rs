@@ -1,0 +1,191 @@
+//! Cells' outlines as QuPath's GeoJSON, as COCO, and as label images.
+
+use std::io::{BufWriter, Write};
+use std::ops::Range;
+use std::path::Path;
+
+use leukos_io::{Context, PendingFile, PendingFolder, extension, write_labels};
+use serde_json::{Map, Value, json};
+
+use super::{Export, file_names};
+use crate::review::REJECTED;
+use crate::run::cells::{Column, number};
+use crate::{Kind, Record, Result};
+
+/// Writes a JSON object of some fixed members and of lists that are made as they are written.
+fn write_json(
+    path: &Path,
+    fixed: Value,
+    lists: Vec<(&str, &mut dyn Iterator<Item = Result<Value>>)>,
+) -> Result<PendingFile> {
+    let pending = PendingFile::create(path)?;
+    let (mut output, fixed) = (BufWriter::new(pending.file()), fixed.to_string());
+    write!(output, "{}", &fixed[..fixed.len() - 1]).writing(path)?;
+    for (name, items) in lists {
+        write!(output, ",\"{name}\":[").writing(path)?;
+        for (index, item) in items.enumerate() {
+            write!(output, "{}\n{}", if index == 0 { "" } else { "," }, item?).writing(path)?;
+        }
+        write!(output, "]").writing(path)?;
+    }
+    writeln!(output, "}}").and_then(|()| output.flush()).writing(path)?;
+    drop(output);
+    Ok(pending)
+}
+
+impl Export<'_> {
+    /// Each source's position and ids.
+    fn by_file(&self) -> impl Iterator<Item = (usize, Range<usize>)> {
+        self.verdicts.cells.chunk_by(|a, b| a.file == b.file).scan(0, |end, cells| {
+            *end += cells.len();
+            Some((cells[0].file as usize, *end - cells.len()..*end))
+        })
+    }
+
+    fn is_kept(&self, id: usize) -> bool {
+        self.verdicts.class_name(id) != REJECTED
+    }
+
+    /// One file, or in a folder one for each source.
+    pub(super) fn geojson(self) -> Result<()> {
+        let columns = self.run.columns()?;
+        let write = |path: &Path, ids: Range<usize>| {
+            write_json(
+                path,
+                json!({ "type": "FeatureCollection" }),
+                vec![("features", &mut ids.map(|id| self.feature(id, &columns)))],
+            )
+        };
+        if extension(self.output).ends_with("json") && !self.output.is_dir() {
+            if let images @ 2.. = self.verdicts.catalogue.files.len() {
+                self.progress.note(&format!("The file holds the cells of {images} images. For one file each, give --format geojson and a folder."));
+            }
+            return Ok(write(self.output, 0..self.verdicts.cells.len())?.commit()?);
+        }
+        let (folder, names) = (PendingFolder::create(self.output)?, file_names(self.verdicts));
+        for (file, ids) in self.by_file() {
+            write(&folder.path().join(format!("{}.geojson", names[file])), ids)?.commit_unsynced()?;
+        }
+        Ok(folder.commit()?)
+    }
+
+    fn feature(&self, id: usize, columns: &[Column]) -> Result<Value> {
+        self.step()?;
+        let (place, values) =
+            (self.run.place(id)?, self.run.values(columns, id, 1)?.pop().unwrap_or_default());
+        let [cell, nucleus] = place.footprint.polygons().map(|polygons| {
+            let mut geometry = match &polygons[..] {
+                [only] => json!({ "type": "Polygon", "coordinates": only }),
+                several => json!({ "type": "MultiPolygon", "coordinates": several }),
+            };
+            if place.frame > 0 {
+                geometry["plane"] = json!({ "c": -1, "z": 0, "t": place.frame });
+            }
+            (!polygons.is_empty()).then_some(geometry)
+        });
+        let measured = columns.iter().zip(&values).filter(|(column, _)| column.is_measurement());
+        let measurements: Map<_, _> = measured
+            .filter_map(|(column, value)| {
+                Some((column.name.clone(), number(value).and(value.to_string().parse().ok())?))
+            })
+            .collect();
+        let mut feature = json!({
+            "type": "Feature",
+            "geometry": cell,
+            "properties": {
+                "objectType": if nucleus.is_some() { "cell" } else { "detection" },
+                "name": id.to_string(),
+                "classification": { "name": self.verdicts.class_name(id) },
+                "measurements": measurements,
+                "metadata": { "source": place.source },
+            },
+        });
+        if let Some(nucleus) = nucleus {
+            feature["nucleusGeometry"] = nucleus;
+        }
+        Ok(feature)
+    }
+
+    /// Each photo or frame with a cell is an image, whose id is one more than its first cell's.
+    pub(super) fn coco(self) -> Result<()> {
+        let record: Record = self.run.setting("record")?;
+        let firsts: Vec<(u32,)> =
+            self.run.rows("SELECT min(id) FROM cells GROUP BY source, frame ORDER BY 1", [])?;
+        let mut images = firsts.iter().map(|&(first,)| {
+            let place = self.run.place(first as usize)?;
+            let mut image = json!({ "id": first + 1, "file_name": place.source, "width": place.footprint.image[0], "height": place.footprint.image[1] });
+            if record.kind == Kind::Phase {
+                image["frame"] = place.frame.into();
+            }
+            Ok(image)
+        });
+        let mut annotations = (0..self.verdicts.cells.len()).filter(|&id| self.is_kept(id)).map(|id| {
+            self.step()?;
+            let (footprint, (first,)) = (
+                self.run.place(id)?.footprint,
+                firsts[firsts.partition_point(|&(first,)| first as usize <= id) - 1],
+            );
+            let [polygons, _] = footprint.polygons();
+            Ok(json!({
+                "id": id + 1,
+                "image_id": first + 1,
+                "category_id": self.verdicts.class(id) + 1,
+                "segmentation": Vec::from_iter(polygons.iter().map(|rings| rings[0][1..].as_flattened())),
+                "area": footprint.points().count(),
+                "bbox": footprint.bounds(),
+                "iscrowd": 0,
+            }))
+        });
+        let classes = self
+            .verdicts
+            .classes
+            .iter()
+            .enumerate()
+            .filter(|&(class, name)| self.verdicts.is_offered(class) && name != REJECTED);
+        let categories = Vec::from_iter(
+            classes.map(|(class, name)| json!({ "id": class + 1, "name": name, "supercategory": "cell" })),
+        );
+        let fixed = json!({ "info": { "description": "Cells outlined by Leukos", "version": record.leukos_version }, "licenses": [], "categories": categories });
+        Ok(write_json(self.output, fixed, vec![("images", &mut images), ("annotations", &mut annotations)])?
+            .commit()?)
+    }
+
+    /// A TIFF for each source with a cell, with a page for each frame. A pixel is its cell's id plus one.
+    pub(super) fn masks(self) -> Result<()> {
+        let (folder, names, record) = (
+            PendingFolder::create(self.output)?,
+            file_names(self.verdicts),
+            self.run.setting::<Record>("record")?,
+        );
+        for (file, ids) in self.by_file() {
+            let first = self.run.place(ids.start)?;
+            let frames = record
+                .sources
+                .iter()
+                .find(|source| source.path == first.source)
+                .map_or(1, |source| source.frames);
+            let (mut places, mut failure) =
+                (ids.map(|id| self.step().and_then(|()| self.run.place(id))).peekable(), Ok(()));
+            let page = |frame: usize| {
+                let next =
+                    places.peek().and_then(|place| place.as_ref().ok()).filter(|place| place.frame == frame);
+                let [width, height] = next.unwrap_or(&first).footprint.image;
+                let mut labels = vec![0; width * height];
+                while let Some(place) =
+                    places.next_if(|place| place.as_ref().map_or(true, |place| place.frame == frame))
+                {
+                    let place = place.map_err(|error| failure = Err(error)).ok()?;
+                    let points = place
+                        .footprint
+                        .points()
+                        .filter(|&[x, y]| x < width && y < height && self.is_kept(place.id));
+                    points.for_each(|[x, y]| labels[y * width + x] = place.id as u32 + 1);
+                }
+                Some(([width as u32, height as u32], labels))
+            };
+            write_labels(&folder.path().join(format!("{}.tif", names[file])), (0..frames).map_while(page))?;
+            failure?;
+        }
+        Ok(folder.commit()?)
+    }
+}
