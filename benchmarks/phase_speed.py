@@ -1,83 +1,76 @@
-"""Measuring frames and mapping tables, from file to file, against the usual Python tools."""
+"""`measure` and `analyze` on 512x384 frames, from file to file, against an OpenCV and scikit-image script."""
 
-import statistics
-import subprocess
+import argparse
 import sys
 import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from minisom import MiniSom
 
-from programs import LEUKOS, ROOT, build
+from programs import ROOT, build, leukos, print_table, seconds, timed
 
 sys.path.append(str(ROOT / "scripts"))
 from feature_values import measure
 
-REFERENCE_ROWS, SCORED_ROWS, SHAPE = 82_056, 447_541, (65, 22)
+OPTICS = ["--pixel-size", 0.345, "--wavelength", 530]
 
 
-def seconds(work: Callable[[], object], rounds: int) -> float:
-    def once() -> float:
-        start = time.perf_counter()
-        work()
-        return time.perf_counter() - start
+def speed(cells: int, scratch: Path) -> list[list[str]]:
+    capture = scratch / "capture.npy"
 
-    return statistics.median(once() for _ in range(rounds))
-
-
-def main(scratch: Path) -> None:
-    def leukos(line: str) -> None:
-        subprocess.run([LEUKOS, "--quiet", *line.split()], cwd=scratch, check=True, stdout=subprocess.DEVNULL)
-
-    def report(task: str, line: str, name: str, peer: Callable[[], object]) -> None:
-        ours, theirs = seconds(lambda: leukos(line), 5), seconds(peer, 1)
-        print(f"| {task} | {name} | {ours:.2f} s | {theirs:.1f} s | {theirs / ours:.0f} |", flush=True)
-
-    def measure_in_python() -> None:
-        frames = np.load(scratch / "capture.npy", mmap_mode="r")
+    def in_python() -> None:
+        frames = np.load(capture, mmap_mode="r")
         background = np.median(frames[:: len(frames) // 50][:50], axis=0)
-        rows = [row for frame in frames for row in measure(frame - background, 0.345, 530)]
-        pd.DataFrame(rows).to_csv(scratch / "peer.csv")
+        pd.DataFrame([row for frame in frames for row in measure(frame - background, 0.345, 530)]).to_csv(scratch / "peer.csv")
 
-    def scaled(name: str) -> np.ndarray:
-        return np.asarray((pd.read_csv(scratch / name).to_numpy() - low) / (high - low))
+    def merely_read() -> None:
+        with capture.open("rb", buffering=0) as file:
+            buffer = bytearray(1 << 20)
+            while file.readinto(buffer):
+                pass
 
-    def fit_minisom() -> None:
-        rows = scaled("reference.csv")
-        som.pca_weights_init(rows)
-        som.train(rows, len(rows), random_order=True)
+    leukos("simulate", "-o", capture, "--cells", cells)
+    tasks = {
+        "`measure --features paper`": ["measure", "--features", "paper", "-o", scratch / "cells.csv"],
+        "`measure`": ["measure", "-o", scratch / "cells.csv"],
+        "`analyze`, with the report": ["analyze", "-o", scratch / "run"],
+    }
+    theirs, reading, rows = seconds(in_python, 3), seconds(merely_read, 3), []
+    for name, words in tasks.items():
+        ours = np.median([timed(*words, capture, *OPTICS)[0] for _ in range(5)])
+        rows.append([name, f"{cells:,}", f"{ours:.2f} s", f"{theirs:.2f} s", f"{theirs / ours:.1f}", f"{reading:.2f} s"])
+    return rows
 
-    def score_minisom() -> None:
-        rows = scaled("scored.csv")
-        errors = [np.linalg.norm(part - som.quantization(part), axis=1) for part in np.array_split(rows, 200)]
-        pd.DataFrame(rows).assign(error=np.concatenate(errors)).to_csv(scratch / "peer.csv")
 
-    print("| task | peer | Leukos | the peer | ratio |\n| --- | --- | --- | --- | --- |")
-    leukos("simulate -o capture.npy --cells 20000")
-    optics = "--pixel-size 0.345 --wavelength 530"
-    line = f"measure capture.npy {optics} --features paper -o cells.csv"
-    report("`measure`, six features", line, "OpenCV, scikit-image", measure_in_python)
-    report("`analyze`, with the report", f"analyze capture.npy {optics} -o run", "the same script", measure_in_python)
-
-    cells, random = pd.read_csv(scratch / "cells.csv").query("expert_gate").iloc[:, 6:12], np.random.default_rng(0)
-    for name, count in [("reference.csv", REFERENCE_ROWS), ("scored.csv", SCORED_ROWS)]:
-        drawn = cells.sample(count, replace=True, random_state=random) * random.normal(1, 0.01, (count, 6))
-        drawn.to_csv(scratch / name, index=False, float_format="%.7g")
-    reference = pd.read_csv(scratch / "reference.csv").to_numpy()
-    low, high = reference.min(axis=0), reference.max(axis=0)
-    som = MiniSom(*SHAPE, 6, sigma=1, learning_rate=1, topology="hexagonal", random_seed=0)
-    line = "som fit reference.csv --preset paper --shape 65x22 --epochs 1 -o map"
-    report(f"`som fit`, one pass over {REFERENCE_ROWS:,} rows", line, "MiniSom", fit_minisom)
-    report(f"`som score`, {SCORED_ROWS:,} rows", "som score map scored.csv -o out.csv", "MiniSom", score_minisom)
-    ours = pd.read_csv(scratch / "out.csv").quantization_error.mean()
-    print(f"\nMean quantization error: Leukos {ours:.4f}, MiniSom {pd.read_csv(scratch / 'peer.csv').error.mean():.4f}")
+def memory(scratch: Path) -> list[list[str]]:
+    """The stack repeats the last capture."""
+    frames, random = np.load(scratch / "capture.npy", mmap_mode="r"), np.random.default_rng(0)
+    stack = np.lib.format.open_memmap(scratch / "stack.npy", "w+", "f4", (12_720, 384, 512))
+    for index in range(len(stack)):
+        stack[index] = frames[index % len(frames)]
+    stack.flush()
+    measured = timed("measure", scratch / "stack.npy", *OPTICS, "-o", scratch / "cells.csv")
+    (scratch / "stack.npy").unlink()
+    lines = pd.DataFrame(random.normal(size=(100_000, 6)), columns=list("abcdef")).to_csv(index=False, float_format="%.6g")
+    (scratch / "reference.csv").write_text(lines, encoding="utf-8")
+    (scratch / "long.csv").write_text(lines + lines.split("\n", 1)[1] * 99, encoding="utf-8")
+    leukos("som", "fit", scratch / "reference.csv", "-o", scratch / "map")
+    results = {
+        "`measure`, a 10 GB stack": measured,
+        "`som score`, 10 million rows of CSV": timed("som", "score", scratch / "map", scratch / "long.csv", "-o", scratch / "out.csv"),
+        "`som fit`, the same": timed("som", "fit", scratch / "long.csv", "-o", scratch / "map"),
+    }
+    return [[name, f"{taken:.1f} s", f"{peak:.0f} MB"] for name, (taken, peak) in results.items()]
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--memory", action="store_true", help="also measure large inputs, which takes 12 GB of disk")
+    arguments = parser.parse_args()
     build()
     with tempfile.TemporaryDirectory() as folder:
-        main(Path(folder))
+        header = ["task", "objects", "Leukos", "the script", "ratio", "merely reading"]
+        print_table("From file to file", [header, *speed(2000, Path(folder)), *speed(20_000, Path(folder))])
+        if arguments.memory:
+            print_table("Large inputs", [["task", "time", "peak memory"], *memory(Path(folder))])

@@ -2,7 +2,11 @@
 
 import json
 import os
+import statistics
 import subprocess
+import tempfile
+import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -40,3 +44,23 @@ def harness(*arguments: object) -> str:
 def model_card(model: Path) -> dict[str, Any]:
     with safe_open(model, "numpy") as file:
         return dict(json.loads(file.metadata()["leukos_model"]))
+
+
+def seconds(work: Callable[[], object], rounds: int) -> float:
+    """The median."""
+
+    def once() -> float:
+        start = time.perf_counter()
+        work()
+        return time.perf_counter() - start
+
+    return statistics.median(once() for _ in range(rounds))
+
+
+def timed(*arguments: object) -> tuple[float, float]:
+    """The command's seconds, and its peak memory in MB."""
+    with tempfile.NamedTemporaryFile() as memory:
+        command = ["time", "--format=%M", f"--output={memory.name}", LEUKOS, "--quiet", *arguments]
+        start = time.perf_counter()
+        subprocess.run(list(map(str, command)), check=True, stdout=subprocess.DEVNULL)
+        return time.perf_counter() - start, int(memory.read()) / 1024

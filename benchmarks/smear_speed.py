@@ -10,7 +10,6 @@ import functools
 import multiprocessing
 import os
 import statistics
-import subprocess
 import tempfile
 import time
 from collections import Counter
@@ -20,7 +19,7 @@ import cv2
 
 import outlines
 from laboratories import pictures_in
-from programs import LEUKOS, build, leukos, print_table
+from programs import build, leukos, print_table, timed
 from smear_peer import NETWORKS, Peer
 
 CORES = len(os.sched_getaffinity(0))
@@ -40,13 +39,8 @@ def time_peer(files: list[Path], crop: bool, scratch: Path, processes: int) -> f
     return time.perf_counter() - start
 
 
-def time_ours(files: list[Path], crop: bool, scratch: Path) -> tuple[float, int]:
-    """Seconds, and peak memory in kB."""
-    job = ["classify", "-o", "run/cells.csv"] if crop else ["analyze", "-o", "run"]
-    command = ["time", "--format=%M", "--output=memory", LEUKOS, "--quiet", *job, *files]
-    start = time.perf_counter()
-    subprocess.run(list(map(str, command)), cwd=scratch, check=True, stdout=subprocess.DEVNULL)
-    return time.perf_counter() - start, int((scratch / "memory").read_text(encoding="utf-8"))
+def time_ours(files: list[Path], crop: bool, scratch: Path) -> tuple[float, float]:
+    return timed(*(["classify", "-o", scratch / "run/cells.csv"] if crop else ["analyze", "-o", scratch / "run"]), *files)
 
 
 def agreement(scratch: Path) -> float:
@@ -87,7 +81,7 @@ def main(smears: Path, rounds: int, scratch: Path) -> None:
         ours, memory, theirs = map(statistics.median, zip(*turns, strict=True))
         ratios = [peer / own for own, _, peer in turns]
         ratio = f"{statistics.median(ratios):.2f} ({min(ratios):.2f}–{max(ratios):.2f})"
-        figures = [f"{ours:.3g} s", f"{theirs:.3g} s", ratio, f"{agreement(scratch):.1%}", f"{memory / 1024:.0f} MB"]
+        figures = [f"{ours:.3g} s", f"{theirs:.3g} s", ratio, f"{agreement(scratch):.1%}", f"{memory:.0f} MB"]
         rows.append([name, f"{len(files):,}", *figures])
     print_table("From files to table", rows)
 

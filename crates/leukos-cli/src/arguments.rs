@@ -4,12 +4,12 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{Args, Parser, Subcommand};
+use clap::{Parser, Subcommand};
 use leukos::phase::{Fault, Simulation};
-use leukos::{Format, Kind, Part};
+use leukos::{Format, Part};
 
-mod groups;
-use groups::{Map, Model, Phase, Reference, Samples, Table, TrainOptions};
+pub mod groups;
+use groups::{Analyze, Map, Model, Phase, Reference, Samples, Table, TrainOptions};
 
 /// From white-blood-cell images to a count that can be checked. For research use.
 #[derive(Parser)]
@@ -35,7 +35,16 @@ pub enum Command {
     },
     /// Analyse phase captures or photos of stained films, and write a run with a report
     #[command(alias = "analyse")]
-    Analyze(Analyze),
+    Analyze {
+        /// Captures or pictures, or folders of them
+        #[arg(required = true, value_name = "INPUT")]
+        inputs: Vec<PathBuf>,
+        /// The run's folder. An earlier run there is replaced, and its corrections are kept
+        #[arg(short, long, value_name = "RUN")]
+        output: PathBuf,
+        #[command(flatten)]
+        options: Analyze,
+    },
     /// Measure phase frames: one row per object
     Measure {
         /// Captures, or folders of them
@@ -171,39 +180,6 @@ pub enum Command {
         #[arg(long, default_value_t = 0)]
         seed: u64,
     },
-}
-
-#[derive(Args)]
-pub struct Analyze {
-    /// Captures or pictures, or folders of them
-    #[arg(required = true, value_name = "INPUT")]
-    pub inputs: Vec<PathBuf>,
-    /// The run's folder. An earlier run there is replaced, and its corrections are kept
-    #[arg(short, long, value_name = "RUN")]
-    pub output: PathBuf,
-    /// [default: smear for colour images, phase for others]
-    #[arg(long, value_parser = one_of([("phase", Kind::Phase), ("smear", Kind::Smear)]))]
-    pub kind: Option<Kind>,
-    /// Each picture shows one cell, rather than a whole field
-    #[arg(long)]
-    pub crops: bool,
-    #[command(flatten)]
-    pub model: Model,
-    /// Screen with this detector, or with an earlier run's
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["reference", "Map"])]
-    pub detector: Option<PathBuf>,
-    /// Screen against this capture, table or run of good cells; may be repeated [default: the run's own cells]
-    #[arg(long, value_name = "INPUT")]
-    pub reference: Vec<PathBuf>,
-    /// Known labels for one capture's objects, with the columns frame, x, y and label
-    #[arg(long, value_name = "TABLE")]
-    pub labels: Option<PathBuf>,
-    #[command(flatten)]
-    pub samples: Samples,
-    #[command(flatten)]
-    pub phase: Phase,
-    #[command(flatten)]
-    pub map: Map,
 }
 
 #[derive(Subcommand)]

@@ -8,9 +8,9 @@ use clap::CommandFactory;
 use leukos::phase::{self, Fault, Simulation};
 use leukos::screening;
 use leukos::smear::{self, Classifier, Dataset, Extras, Framing, Method};
-use leukos::{Analysis, Progress, Reference, Run, Skipped, Summary};
+use leukos::{Progress, Run, Skipped, Summary};
 
-use crate::arguments::{Analyze, Arguments, Command, Som};
+use crate::arguments::{Arguments, Command, Som};
 use crate::terminal::Terminal;
 
 /// Returns the files that were left out.
@@ -20,7 +20,9 @@ pub fn run(arguments: Arguments, terminal: &Terminal) -> Result<Vec<Skipped>> {
     }
     Ok(match arguments.command {
         Command::Demo { output } => announce(leukos::demo(&output, terminal)?, &output, terminal),
-        Command::Analyze(options) => analyze(options, terminal)?,
+        Command::Analyze { inputs, output, options } => {
+            announce(leukos::analyze(&inputs, &output, &options.into(), terminal)?, &output, terminal)
+        }
         Command::Measure { inputs, table, samples, phase } => phase::measure_files(
             &inputs,
             table.output.as_deref(),
@@ -75,30 +77,6 @@ pub fn run(arguments: Arguments, terminal: &Terminal) -> Result<Vec<Skipped>> {
             Vec::new()
         }
     })
-}
-
-fn analyze(options: Analyze, terminal: &Terminal) -> Result<Vec<Skipped>> {
-    let reference = match options.detector {
-        Some(detector) => Reference::Detector(detector),
-        None if options.reference.is_empty() => Reference::Run,
-        None => Reference::Inputs(options.reference),
-    };
-    let analysis = Analysis {
-        kind: options.kind,
-        crops: options.crops,
-        model: options.model.model,
-        reference,
-        sample_by: options.samples.sample_by,
-        phase: options.phase.into(),
-        map: options.map.into(),
-        labels: options.labels,
-        simulated: false,
-    };
-    Ok(announce(
-        leukos::analyze(&options.inputs, &options.output, &analysis, terminal)?,
-        &options.output,
-        terminal,
-    ))
 }
 
 /// Prints a run's main figures, and on standard output where its report is.

@@ -6,6 +6,7 @@ use clap::Parser;
 
 mod arguments;
 mod commands;
+pub mod options;
 mod server;
 mod terminal;
 

@@ -134,6 +134,35 @@ impl Stack {
         Ok(Self { path: path.into(), content, channel })
     }
 
+    /// Frames of `[frames, height, width]` that are in memory. `name` stands for their file in messages.
+    pub fn in_memory(
+        name: &Path,
+        shape: [usize; 3],
+        values: impl AsRef<[f32]> + Send + Sync + 'static,
+    ) -> Result<Self> {
+        let axes = array::Axes {
+            pages: Some(shape[0]),
+            height: shape[1],
+            width: shape[2],
+            channels: 1,
+            interleaved: false,
+        };
+        axes.check_size(name)?;
+        if shape[0] == 0 || shape[0].checked_mul(axes.page_len()) != Some(values.as_ref().len()) {
+            return Err(Error::unsuitable(
+                name,
+                format!("does not hold frames of shape {shape:?}"),
+                "give one frame or more",
+            ));
+        }
+        let content = axes.content(
+            array::InMemory { values, axes },
+            crate::encoding::Number::Float,
+            Calibration::default(),
+        );
+        Ok(Self { path: name.into(), content, channel: None })
+    }
+
     /// The file.
     pub fn path(&self) -> &Path {
         &self.path

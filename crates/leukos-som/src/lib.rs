@@ -73,7 +73,7 @@ pub use metric::Metric;
 pub use moments::Moments;
 pub use neighbourhood::Neighbourhood;
 pub use scaling::Scaling;
-pub use settings::{Algorithm, Preset, Settings, Threshold};
+pub use settings::{Algorithm, Interrupt, Preset, Settings, Threshold};
 pub use sums::Sums;
 pub use training::Schedule;
 pub use tuning::{Trial, cross_validate};
@@ -87,6 +87,9 @@ pub enum Error {
     /// A setting is outside its range.
     #[error("{0}")]
     Setting(String),
+    /// [`Settings::interrupt`] was raised.
+    #[error("interrupted")]
+    Interrupted,
     /// The bytes are not a whole detector.
     #[error("not a Leukos detector, or a damaged one ({0})")]
     Damaged(String),

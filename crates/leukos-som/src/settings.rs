@@ -1,6 +1,8 @@
 //! How a detector is fitted.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde::{Deserialize, Serialize};
 
@@ -57,13 +59,35 @@ impl Threshold {
     ];
 }
 
+/// A flag that its clones share. It is no part of a result, so all are equal.
+#[derive(Clone, Debug, Default)]
+pub struct Interrupt(Arc<AtomicBool>);
+
+impl Interrupt {
+    /// Makes training end soon, with [`Error::Interrupted`].
+    pub fn raise(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether it has been raised.
+    pub fn is_raised(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+}
+
+impl PartialEq for Interrupt {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
 /// How a detector is fitted. Start from [`Settings::of`] or the default.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Settings {
     /// Decides the schedule, and whether labels are balanced.
     pub preset: Preset,
-    /// `None` takes about `5√rows` nodes, with sides in the ratio of the two largest variances.
+    /// `None` takes about `5√rows` nodes, or by default at most one for 12 rows, with sides in the ratio of the two largest variances.
     pub shape: Option<Shape>,
     /// How nodes touch.
     pub topology: Topology,
@@ -92,6 +116,9 @@ pub struct Settings {
     pub threshold: Threshold,
     /// Decides the order of rows.
     pub seed: u64,
+    /// Lets another thread stop the training.
+    #[serde(skip)]
+    pub interrupt: Interrupt,
 }
 
 impl Default for Settings {
@@ -123,6 +150,7 @@ impl Settings {
             trim: preset == Preset::Default,
             threshold,
             seed: 0,
+            interrupt: Interrupt::default(),
         }
     }
 

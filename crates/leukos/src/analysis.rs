@@ -12,6 +12,7 @@ use crate::{Error, Progress, Record, Result, SampleBy, Summary, phase};
 mod captures;
 mod duplicates;
 mod labels;
+mod reference;
 mod smears;
 
 /// The kind of image.

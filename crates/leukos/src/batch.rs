@@ -64,18 +64,18 @@ impl Failures {
 }
 
 /// Reads files in parallel, a bounded chunk at a time, and hands `consume` each chunk in order, with
-/// the files' positions. A file that `read` fails on is skipped; an error from `consume` ends the work.
+/// the files' positions. A file on whose position `read` fails is skipped; an error from `consume` ends the work.
 pub(crate) fn for_each_chunk<T: Send>(
     task: &str,
     paths: &[PathBuf],
     progress: &dyn Progress,
-    read: impl Fn(&Path) -> Result<T> + Sync,
+    read: impl Fn(usize) -> Result<T> + Sync,
     mut consume: impl FnMut(Vec<(usize, T)>) -> Result<()>,
 ) -> Result<Vec<Skipped>> {
     progress.begin(task, paths.len() as u64);
     let mut failures = Failures::default();
     for (chunk, first) in paths.chunks(CHUNK).zip((0..).step_by(CHUNK)) {
-        let results: Vec<_> = chunk.par_iter().map(|path| read(path)).collect();
+        let results: Vec<_> = (first..first + chunk.len()).into_par_iter().map(&read).collect();
         let read = results
             .into_iter()
             .zip(first..)

@@ -41,14 +41,15 @@ impl Error {
         leukos_io::Error::unsuitable(path, problem, advice).into()
     }
 
-    /// `source` is named if its rows are at fault.
-    pub(crate) fn of_map(error: leukos_som::Error, source: &Path) -> Self {
+    /// A map's error in the user's terms. `source` is named if its rows are at fault.
+    pub fn of_map(error: leukos_som::Error, source: &Path) -> Self {
         match error {
             leukos_som::Error::Rows(cause) => Self::unsuitable(
                 source,
                 format!("cannot be a reference: {cause}"),
                 "give more, and more varied, normal cells",
             ),
+            leukos_som::Error::Interrupted => Self::Interrupted,
             error => Self::request(error, "change that option"),
         }
     }

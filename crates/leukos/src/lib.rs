@@ -33,6 +33,7 @@ mod run;
 mod samples;
 pub mod screening;
 pub mod smear;
+mod table;
 
 pub use analysis::{Analysis, Kind, Reference, analyze};
 pub use batch::{Progress, Skipped};
@@ -51,3 +52,4 @@ pub use run::{
     Summary,
 };
 pub use samples::{NamePattern, SampleBy};
+pub use table::{Series, Table};

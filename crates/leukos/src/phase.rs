@@ -29,8 +29,8 @@ pub(crate) use cell::{patch_side, square};
 pub use features::{FEATURES, Feature, Features};
 pub use optics::Optics;
 pub use simulate::{Fault, Simulation};
-pub use stream::measure_files;
 pub(crate) use stream::{Sink, for_each_capture, table_columns};
+pub use stream::{measure_files, measure_stack, measure_to_table};
 
 /// The column of [`Cell::defocus`].
 pub const DEFOCUS: &str = "defocus_score";

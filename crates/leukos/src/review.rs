@@ -22,7 +22,7 @@ use serde::Deserialize;
 use crate::run::Lock;
 use crate::run::sources::Sources;
 use crate::smear::class_name;
-use crate::{Error, Result, Run};
+use crate::{Error, Progress, Result, Run, Table};
 
 mod carry;
 mod filter;
@@ -146,5 +146,16 @@ impl Run {
     pub fn reviewed_classes(&self) -> Result<Vec<String>> {
         let verdicts = Verdicts::read(self)?;
         Ok((0..verdicts.cells.len()).map(|id| verdicts.class_name(id).into()).collect())
+    }
+
+    /// The table of cells, with [`REVIEWED_CLASS`] last.
+    pub fn cells(&self, progress: &dyn Progress) -> Result<Table> {
+        let names = self.columns()?.into_iter().map(|column| column.name).chain([REVIEWED_CLASS.into()]);
+        let (mut table, verdicts) = (Table::new(&names.collect::<Vec<_>>()), Verdicts::read(self)?);
+        self.for_each_cell(|id, values| {
+            table.push(values.into_iter().chain([verdicts.class_name(id).into()]));
+            progress.check()
+        })?;
+        Ok(table)
     }
 }

@@ -52,7 +52,7 @@ impl FromStr for SampleBy {
 
 impl SampleBy {
     /// Each file's sample.
-    pub(crate) fn name(&self, files: &[PathBuf]) -> Result<Vec<String>> {
+    pub fn name(&self, files: &[PathBuf]) -> Result<Vec<String>> {
         match self {
             Self::File => Ok(distinct_names(files, "/")),
             Self::All => Ok(vec!["all".into(); files.len()]),

@@ -16,9 +16,10 @@ mod rows;
 mod score;
 mod search;
 
+pub use columns::{for_preset, is_measurement};
 pub use figure::plot;
 pub use fit::{Fit, fit_tables};
-pub(crate) use reference::ReferenceRows;
+pub use reference::ReferenceRows;
 pub use score::score_tables;
 pub use search::search_settings;
 
@@ -40,14 +41,15 @@ pub fn open_detector(path: &Path) -> Result<Detector> {
     decode_detector(path, &std::fs::read(path).reading(path)?)
 }
 
-pub(crate) fn decode_detector(path: &Path, bytes: &[u8]) -> Result<Detector> {
+/// Reads the bytes of a detector file. `path` is named if they are at fault.
+pub fn decode_detector(path: &Path, bytes: &[u8]) -> Result<Detector> {
     let advice = "give a file that `leukos som fit` of this or an earlier release wrote";
     Detector::from_bytes(bytes)
         .map_err(|cause| Error::unsuitable(path, format!("cannot be used: {cause}"), advice))
 }
 
 /// Refuses cells from `source` whose optics differ from those that the detector was fitted with.
-pub(crate) fn check_optics(detector: &Detector, optics: Optics, source: &Path) -> Result<()> {
+pub fn check_optics(detector: &Detector, optics: Optics, source: &Path) -> Result<()> {
     match Optics::from_conditions(&detector.conditions) {
         Some(fitted) if !fitted.matches(optics) => Err(Error::unsuitable(
             source,
@@ -90,7 +92,7 @@ impl Judgement {
 /// Judges rows by the map and, where the detector's reference passed it, by the focus test. `defocus` is
 /// each row's [`Cell::defocus`](crate::phase::Cell::defocus), and may be empty.
 pub fn screen(detector: &Detector, rows: &[f32], defocus: &[f32]) -> impl Iterator<Item = Judgement> {
-    let defocus = if detector.conditions.contains_key(FOCUS_TESTED) { defocus } else { &[] };
+    let defocus = counted_defocus(detector, defocus);
     detector.score(rows).into_iter().zip(rows.chunks(detector.columns().len())).enumerate().map(
         |(index, (verdict, row))| {
             let blurred = defocus.get(index).copied().filter(|&defocus| defocus > 1.0);
@@ -98,13 +100,19 @@ pub fn screen(detector: &Detector, rows: &[f32], defocus: &[f32]) -> impl Iterat
                 let by_map = verdict.outlier.then(|| reason(detector, verdict, row));
                 Vec::from_iter(blurred.map(|_| OUT_OF_FOCUS.into()).into_iter().chain(by_map)).join("; ")
             });
-            Judgement {
-                hit: verdict.hit,
-                score: blurred.map_or(verdict.score, |blurred| blurred.max(verdict.score)),
-                reason,
-            }
+            Judgement { hit: verdict.hit, score: with_defocus(verdict.score, blurred.unwrap_or(0.0)), reason }
         },
     )
+}
+
+/// The focus scores, or none if the detector's reference did not pass the test.
+pub fn counted_defocus<'a>(detector: &Detector, defocus: &'a [f32]) -> &'a [f32] {
+    if detector.conditions.contains_key(FOCUS_TESTED) { defocus } else { &[] }
+}
+
+/// A map's score, raised to a failed focus test's.
+pub fn with_defocus(score: f32, defocus: f32) -> f32 {
+    if defocus > 1.0 { defocus.max(score) } else { score }
 }
 
 fn reason(detector: &Detector, verdict: Verdict, row: &[f32]) -> String {

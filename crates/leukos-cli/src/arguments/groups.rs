@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use leukos::SampleBy;
 use leukos::io::{Channel, Selection, Unit};
 use leukos::nn::Rule;
 use leukos::phase::{self, BackgroundChoice, Features};
 use leukos::screening::Fit;
 use leukos::smear::{Architecture, SegmenterChoice, Training};
 use leukos::som::{self, Algorithm, Metric, Neighbourhood, Preset, Scaling, Shape, Threshold, Topology};
+use leukos::{Analysis, Kind, SampleBy};
 
 use super::one_of;
 
@@ -254,6 +254,54 @@ impl From<Map> for som::Settings {
                 .unwrap_or(preset.threshold),
             seed: options.seed.unwrap_or(preset.seed),
             ..preset
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct Analyze {
+    /// [default: smear for colour images, phase for others]
+    #[arg(long, value_parser = one_of([("phase", Kind::Phase), ("smear", Kind::Smear)]))]
+    pub kind: Option<Kind>,
+    /// Each picture shows one cell, rather than a whole field
+    #[arg(long)]
+    pub crops: bool,
+    #[command(flatten)]
+    pub model: Model,
+    /// Screen with this detector, or with an earlier run's
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["reference", "Map"])]
+    pub detector: Option<PathBuf>,
+    /// Screen against this capture, table or run of good cells; may be repeated [default: the run's own cells]
+    #[arg(long, value_name = "INPUT")]
+    pub reference: Vec<PathBuf>,
+    /// Known labels for one capture's objects, with the columns frame, x, y and label
+    #[arg(long, value_name = "TABLE")]
+    pub labels: Option<PathBuf>,
+    #[command(flatten)]
+    pub samples: Samples,
+    #[command(flatten)]
+    pub phase: Phase,
+    #[command(flatten)]
+    pub map: Map,
+}
+
+impl From<Analyze> for Analysis {
+    fn from(options: Analyze) -> Self {
+        let reference = match options.detector {
+            Some(detector) => leukos::Reference::Detector(detector),
+            None if options.reference.is_empty() => leukos::Reference::Run,
+            None => leukos::Reference::Inputs(options.reference),
+        };
+        Self {
+            kind: options.kind,
+            crops: options.crops,
+            model: options.model.model,
+            reference,
+            sample_by: options.samples.sample_by,
+            phase: options.phase.into(),
+            map: options.map.into(),
+            labels: options.labels,
+            simulated: false,
         }
     }
 }

@@ -192,3 +192,14 @@ fn defocus_is_found_with_no_reference_in_a_third_of_a_capture_or_in_all() {
             .contains("capture.tif is out of focus")
     );
 }
+
+#[test]
+fn small_cells_that_just_fail_the_gate_are_still_normal() {
+    let space = Workspace::new();
+    space.run("simulate -o capture.npz --cells 1200 --faults 0");
+    space.run("analyze capture.npz --phase-scale 0.8 -o run");
+    let (_, refused): (Vec<_>, Vec<_>) =
+        space.table("run/cells.csv").into_iter().partition(|cell| cell.flag("expert_gate"));
+    let flagged = refused.iter().filter(|cell| cell.flag("outlier")).count();
+    assert!(refused.len() > 60 && flagged < refused.len() / 10, "{flagged} of {}", refused.len());
+}

@@ -103,3 +103,14 @@ impl Pages for RawPages {
         Ok(self.axes.page(self.encoding.decode(&bytes, |value| value as f32)))
     }
 }
+
+pub struct InMemory<T> {
+    pub values: T,
+    pub axes: Axes,
+}
+
+impl<T: AsRef<[f32]> + Send + Sync> Pages for InMemory<T> {
+    fn read(&self, page: usize) -> Result<Page> {
+        Ok(self.axes.page(self.values.as_ref()[page * self.axes.page_len()..][..self.axes.page_len()].into()))
+    }
+}

@@ -97,22 +97,26 @@ pub fn write_fcs(
     mut events: impl Read,
 ) -> Result<()> {
     const LAST_SHORT_PLACE: usize = 99_999_999;
+    // Form feeds part the keywords, so that no name needs an escape that some reader gets wrong. No value may be empty.
     let pair = |key: &str, value: &dyn std::fmt::Display| {
-        // A value can be neither empty nor begin with the delimiter.
-        let value = value.to_string().replace('|', "||");
-        format!("{key}|{}{value}|", if value.is_empty() || value.starts_with('|') { " " } else { "" })
+        format!("{key}\x0c{:1}\x0c", value.to_string().replace(char::is_control, " "))
     };
     let zeros = ["$BEGINANALYSIS", "$ENDANALYSIS", "$BEGINSTEXT", "$ENDSTEXT", "$NEXTDATA"]
         .map(|key| pair(key, &0))
         .concat();
-    let mut text =
-        format!("|{zeros}$BYTEORD|1,2,3,4|$DATATYPE|F|$MODE|L|$PAR|{}|$TOT|{rows}|", columns.len());
+    let layout = [("$BYTEORD", "1,2,3,4"), ("$DATATYPE", "F"), ("$MODE", "L")]
+        .map(|(key, value)| pair(key, &value))
+        .concat();
+    let mut text = format!("\x0c{zeros}{layout}{}{}", pair("$PAR", &columns.len()), pair("$TOT", &rows));
     for ((name, greatest), index) in columns.iter().zip(1..) {
-        text += &format!("$P{index}B|32|$P{index}E|0,0|$P{index}R|{}|", greatest.max(0.0).floor() as u64 + 1);
-        text += &pair(&format!("$P{index}N"), &name.replace(',', "_"));
+        let range = (greatest.max(0.0) as u64).saturating_add(1).to_string();
+        let parts = [("B", "32"), ("E", "0,0"), ("R", &range), ("N", &name.replace(',', "_"))];
+        text.extend(parts.map(|(part, value)| pair(&format!("$P{index}{part}"), &value)));
     }
     text.extend(further.iter().map(|(key, value)| pair(key, value)));
-    let places = |start: usize, end: usize| format!("$BEGINDATA|{start:020}|$ENDDATA|{end:020}|");
+    let places = |start: usize, end: usize| {
+        pair("$BEGINDATA", &format!("{start:020}")) + &pair("$ENDDATA", &format!("{end:020}"))
+    };
     let start = HEADER_BYTES + text.len() + places(0, 0).len();
     let end = start + 4 * rows * columns.len() - 1;
     if start > LAST_SHORT_PLACE {

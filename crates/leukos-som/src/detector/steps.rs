@@ -17,6 +17,8 @@ const ROWS_PER_COLUMN: usize = 10;
 const MOST_WEIGHTS: usize = 1 << 26;
 /// The default map is at most this many times as long as it is wide.
 const MOST_ELONGATION: f64 = 3.0;
+/// With fewer, nodes would sit on single odd rows.
+const FEWEST_ROWS_PER_NODE: f64 = 12.0;
 const MINI_BATCHES: usize = 40;
 /// The share of the running sums that outlives a mini-batch.
 const MEMORY: f64 = 0.6;
@@ -65,14 +67,15 @@ impl Detector {
         let least: Vec<f32> =
             columns.iter().map(|name| settings.least_deviations.get(name).copied().unwrap_or(0.0)).collect();
         let (scaler, spread) = Scaler::fit(settings.scaling, moments, &least);
-        let ratio = if settings.preset == Preset::Paper {
-            spread.elongation()
-        } else {
-            spread.elongation().min(MOST_ELONGATION)
+        let by_rule = 5.0 * (rows as f64).sqrt();
+        let (nodes, ratio) = match settings.preset {
+            Preset::Paper => (by_rule, spread.elongation()),
+            Preset::Default => {
+                (by_rule.min(rows as f64 / FEWEST_ROWS_PER_NODE), spread.elongation().min(MOST_ELONGATION))
+            }
         };
-        let shape = settings.shape.unwrap_or_else(|| {
-            Shape::near(5.0 * (rows as f64).sqrt(), ratio, 1 + usize::from(settings.toroidal))
-        });
+        let shape =
+            settings.shape.unwrap_or_else(|| Shape::near(nodes, ratio, 1 + usize::from(settings.toroidal)));
         let lattice = settings.lattice(shape)?;
         if lattice.nodes() * columns.len() > MOST_WEIGHTS {
             return Err(Error::Setting(format!(
@@ -143,6 +146,7 @@ impl Detector {
         let moments = Moments::of(&rows[..sampled * dimensions], dimensions);
         let mut detector = Self::started(columns.into(), &moments, count, settings)?;
         let (scaled, epochs) = (detector.scaler.apply(rows), detector.epochs());
+        let goes_on = |_: &usize| !settings.interrupt.is_raised();
         match settings.algorithm() {
             Algorithm::Online => {
                 let (mut order, mut random) =
@@ -154,25 +158,26 @@ impl Detector {
                 let schedule = settings.schedule(detector.map.lattice());
                 detector.map.train(
                     &scaled,
-                    (0..count).chain(later.flatten()),
+                    (0..count).chain(later.flatten()).take_while(goes_on),
                     count * epochs,
                     settings.neighbourhood,
                     schedule,
                 );
             }
-            Algorithm::Batch => {
-                (0..epochs).for_each(|epoch| detector.update(&detector.map.sums(&scaled), epoch))
-            }
+            Algorithm::Batch => (0..epochs)
+                .take_while(goes_on)
+                .for_each(|epoch| detector.update(&detector.map.sums(&scaled), epoch)),
             Algorithm::MiniBatch => detector.train_in_mini_batches(&scaled),
         }
-        Ok(detector)
+        if settings.interrupt.is_raised() { Err(Error::Interrupted) } else { Ok(detector) }
     }
 
     fn train_in_mini_batches(&mut self, scaled: &[f32]) {
         let (dimensions, count) = (self.columns.len(), scaled.len() / self.columns.len());
         let parts = MINI_BATCHES.div_ceil(self.epochs()).min(count);
         let (steps, mut running) = (parts * self.epochs(), self.map.sums(&[]));
-        for step in 0..steps {
+        let interrupt = self.fitting.settings.interrupt.clone();
+        for step in (0..steps).take_while(|_| !interrupt.is_raised()) {
             let [start, end] = [step % parts, step % parts + 1].map(|part| part * count / parts * dimensions);
             running.blend(MEMORY.min(1.0 - 1.0 / parts as f64), &self.map.sums(&scaled[start..end]));
             self.step(&running, step, steps);

@@ -1,6 +1,7 @@
 //! Where outliers begin, and the record of a fit.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use rayon::prelude::*;
 
@@ -19,11 +20,12 @@ const MADS: f32 = 3.5 * 1.4826;
 const FEWEST_NODE_ROWS: usize = 30;
 
 /// The error that the false rejection's share of new rows exceeds, by maps that `train` makes without them.
+/// It ends a range of errors that so many rows cannot tell from it.
 pub fn held_out(
     reference: &Reference,
     settings: &Settings,
     train: impl Fn(&Reference) -> Result<Detector, Error> + Sync,
-) -> Result<Option<f32>, Error> {
+) -> Result<Option<RangeInclusive<f32>>, Error> {
     let Threshold::FalseRejection(share) = settings.threshold else { return Ok(None) };
     let errors_of = |fold: usize| {
         let (held, others) = reference.fold(fold, FOLDS);
@@ -35,7 +37,9 @@ pub fn held_out(
     let mut errors: Vec<f32> = hits.iter().flatten().map(|(_, error)| *error).collect();
     // The conformal rank: a new row exceeds it with probability `share` at most, given enough rows.
     let rank = (((errors.len() + 1) as f64 * (1.0 - share)).ceil() as usize).min(errors.len());
-    Ok(Some(*errors.select_nth_unstable_by(rank - 1, f32::total_cmp).1))
+    let chance = (2.0 * ((errors.len() - rank) as f64).sqrt()).ceil() as usize;
+    errors.sort_unstable_by(f32::total_cmp);
+    Ok(Some(errors[(rank - 1).saturating_sub(chance)]..=errors[rank - 1]))
 }
 
 fn median_plus_mads(errors: &[f32]) -> f32 {
@@ -51,7 +55,7 @@ fn spaced(mut errors: Vec<f32>, count: usize) -> Vec<f32> {
 
 impl Detector {
     /// Records how the map fits the reference, and sets the thresholds.
-    pub(super) fn describe(&mut self, reference: &Reference, held_out: Option<f32>) {
+    pub(super) fn describe(&mut self, reference: &Reference, held_out: Option<RangeInclusive<f32>>) {
         let (hits, errors): (Vec<Hit>, Vec<f32>) = self.errors(&reference.rows).into_iter().unzip();
         let ((mean, deviation), nodes) =
             (mean_and_deviation(hits.iter().map(|hit| hit.error)), self.map.lattice().nodes());
@@ -60,7 +64,11 @@ impl Detector {
             .max(f32::MIN_POSITIVE);
         let by_node = self.fitting.settings.threshold == Threshold::NodeMad;
         let by_rule = if by_node { median_plus_mads(&errors) } else { (mean + 2.0 * deviation) as f32 };
-        self.threshold = held_out.unwrap_or(by_rule).clamp(rounding, f32::MAX);
+        // Where the choice is free, the reference's own strangest row is flagged.
+        let strangest = errors.iter().copied().fold(0.0, f32::max).next_down();
+        self.threshold = held_out
+            .map_or(by_rule, |range| if range.contains(&strangest) { strangest } else { *range.end() })
+            .clamp(rounding, f32::MAX);
         if by_node {
             self.node_thresholds =
                 self.thresholds_by_node(&hits).map(|threshold| threshold.max(rounding)).collect();

@@ -1,40 +1,29 @@
-//! Pictures of one cell that a data set holds twice: also recompressed, rescaled, mirrored or turned by right angles.
+//! Pictures that a data set holds twice: also recompressed, rescaled, mirrored or turned by right angles.
 
-use image::imageops;
+use image::{RgbImage, imageops};
 use rayon::prelude::*;
 
-use crate::{Error, Result, Run};
+use crate::smear::resized;
+use crate::{Result, Run};
 
-const SIDE: usize = 24;
+const SIDE: usize = 32;
 /// The detail of two pictures of one cell correlates at least this well.
-const LEAST_CORRELATION: f32 = 0.8;
+const LEAST_CORRELATION: f32 = 0.93;
 /// How far the nucleus's share of the cell, and its solidity, can differ between such pictures.
-const SHAPE_TOLERANCE: f32 = 0.03;
+const SHAPE_TOLERANCE: f32 = 0.05;
 /// Each cell is compared with at most this many of the next in shape.
 const MOST_COMPARED: usize = 1500;
 
-type Detail = [i16; SIDE * SIDE];
+pub type Detail = [i16; SIDE * SIDE];
 
 /// Sets each copy's `duplicate_of` to the first cell like it.
-pub fn mark(run: &Run) -> Result<()> {
+pub fn mark(run: &Run, details: &[Detail]) -> Result<()> {
     let shapes: Vec<(u32, f32, f32)> =
         run.rows("SELECT id, nucleus_cell_ratio, nucleus_solidity FROM cells ORDER BY 2, 3, 1", [])?;
-    let mut details = Vec::new();
-    for shapes in shapes.chunks(1024) {
-        let images = shapes
-            .iter()
-            .map(|shape| run.value::<Vec<u8>>("SELECT image FROM thumbnails WHERE id = ?", [shape.0]));
-        let images = images.collect::<Result<Vec<_>>>()?;
-        details.extend(
-            images
-                .into_par_iter()
-                .map(|image| detail(&image.unwrap_or_default()))
-                .collect::<Result<Vec<_>>>()?,
-        );
-    }
+    let details: Vec<&Detail> = shapes.iter().map(|shape| &details[shape.0 as usize]).collect();
     let copies_of = |first: usize| {
         let (turns, (id, ratio, solidity)) =
-            (Vec::from_iter((0..8).map(|turn| turned(&details[first], turn))), shapes[first]);
+            (Vec::from_iter((0..8).map(|turn| turned(details[first], turn))), shapes[first]);
         let near = shapes
             .iter()
             .zip(&details)
@@ -56,21 +45,17 @@ pub fn mark(run: &Run) -> Result<()> {
 /// The length of every [`Detail`].
 const LENGTH: f32 = 16_384.0;
 
-/// A thumbnail without what all cells share: its broad shading, and its mean at each distance from the centre.
-fn detail(thumbnail: &[u8]) -> Result<Detail> {
-    let grey = imageops::thumbnail(
-        &image::load_from_memory(thumbnail).map_err(Error::internal)?.into_luma8(),
-        32,
-        32,
-    );
-    let at = |x: usize, y: usize| f32::from(grey.as_raw()[(y + 4) * 32 + x + 4 - 33]);
+/// A picture without what all cells share: its broad shading, and its mean at each distance from the centre.
+pub fn detail(photo: &RgbImage) -> Result<Detail> {
+    let grey = imageops::grayscale(&resized(photo, SIDE as u32 + 2, SIDE as u32 + 2)?);
+    let at = |x: usize, y: usize| f32::from(grey.as_raw()[y * (SIDE + 2) + x]);
     let mut values: [f32; SIDE * SIDE] = std::array::from_fn(|index| {
         let [x, y] = [index % SIDE + 1, index / SIDE + 1];
         let curvature = 4.0 * at(x, y) - at(x - 1, y) - at(x + 1, y) - at(x, y - 1) - at(x, y + 1);
         // Edges would otherwise outweigh the texture, which is what tells two round cells apart.
         curvature / (curvature.abs() + 12.0)
     });
-    let ring = |index: usize| ((index % SIDE) as f32 - 11.5).hypot((index / SIDE) as f32 - 11.5) as usize;
+    let ring = |index: usize| ((index % SIDE) as f32 - 15.5).hypot((index / SIDE) as f32 - 15.5) as usize;
     let mut rings = [[0.0; 2]; SIDE];
     values.iter().enumerate().for_each(|(index, value)| {
         rings[ring(index)] = [rings[ring(index)][0] + value, rings[ring(index)][1] + 1.0]

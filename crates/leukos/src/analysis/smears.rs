@@ -3,11 +3,15 @@
 use leukos_io::Value;
 
 use super::Job;
+use super::duplicates::{self, Detail};
 use crate::run::Draft;
 use crate::run::thumbnail::Thumbnail;
 use crate::samples::{IDENTITY, folders_and_classes, identity};
-use crate::smear::{BUILT_IN, Cell, Classifier, Framing, columns};
+use crate::smear::{BUILT_IN, Cell, Classifier, Framing, Photos, columns};
 use crate::{Model, Record, Result, Screening};
+
+/// What is taken of a cell while its picture is at hand.
+type Taken = (Thumbnail, Option<Box<Detail>>);
 
 pub fn analyze(job: Job, record: &mut Record) -> Result<Draft> {
     let mut classifier = Classifier::open(job.analysis.model.as_deref())?;
@@ -24,12 +28,13 @@ pub fn analyze(job: Job, record: &mut Record) -> Result<Draft> {
         .map(String::from);
     let mut draft = Draft::create(job.output, &first.chain(columns(&classes)).collect::<Vec<_>>())?;
 
-    let mut cut = 0;
-    let mut add = |(file, cells): (usize, Vec<(Cell, Thumbnail)>)| {
+    let (mut cut, mut details) = (0, Vec::new());
+    let mut add = |(file, cells): (usize, Vec<(Cell, Taken)>)| {
         record.frames += 1;
         record.sample_names.push(job.samples[file].clone());
         record.empty.extend(cells.is_empty().then(|| job.files[file].display().to_string()));
-        cells.iter().try_for_each(|(cell, thumbnail)| {
+        cells.into_iter().try_for_each(|(cell, (thumbnail, detail))| {
+            details.extend(detail.map(|detail| *detail));
             cut += usize::from(cell.outline.at_edge);
             let identity = identity(draft.cells, &job.samples[file], &job.files[file], 0, cell.centroid());
             let first = identity
@@ -37,20 +42,25 @@ pub fn analyze(job: Job, record: &mut Record) -> Result<Draft> {
                 .chain([cell.outline.at_edge.into()])
                 .chain(labelled.then(|| labels[file].clone().into()))
                 .chain(is_dataset.then_some(Value::Empty));
-            draft.add(first.chain(cell.values(&classes)), thumbnail)
+            draft.add(first.chain(cell.values(&classes)), &thumbnail)
         })
     };
     record.skipped = classifier.for_each_chunk(
         "Analysing",
-        (job.files, framing),
+        (Photos::Files(job.files), framing),
         job.progress,
-        Thumbnail::of_cell,
+        |photo, cell| {
+            Ok((
+                Thumbnail::of_cell(photo, cell)?,
+                is_dataset.then(|| duplicates::detail(photo).map(Box::new)).transpose()?,
+            ))
+        },
         |chunk| chunk.into_iter().try_for_each(&mut add),
     )?;
 
     if is_dataset {
         job.progress.begin("Looking for duplicates", 0);
-        super::duplicates::mark(&draft.run)?;
+        duplicates::mark(&draft.run, &details)?;
     }
 
     record.screening = match classifier.map() {

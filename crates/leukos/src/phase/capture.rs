@@ -9,6 +9,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::background::{self, Background, pixel_median};
+use super::outline::labelled;
 use super::plane::median;
 use super::{Cell, Features, Optics, measure};
 use crate::{Error, Result};
@@ -66,7 +67,7 @@ impl Settings {
     }
 
     /// The files under `inputs`, without the background's.
-    pub(crate) fn captures(&self, inputs: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    pub fn captures(&self, inputs: &[PathBuf]) -> Result<Vec<PathBuf>> {
         let mut files = find_files(inputs, STACK_EXTENSIONS)?;
         if let BackgroundChoice::File(background) = &self.background {
             let background = background.canonicalize().reading(background)?;
@@ -181,8 +182,13 @@ pub struct Capture {
 impl Capture {
     /// Opens the file and estimates its background.
     pub fn open(path: &Path, settings: &Settings) -> Result<Self> {
+        Self::of(Stack::open(path, &settings.selection)?, settings)
+    }
+
+    /// The same for a stack that is open already.
+    pub fn of(stack: Stack, settings: &Settings) -> Result<Self> {
         settings.check()?;
-        let stack = Stack::open(path, &settings.selection)?;
+        let path = &stack.path().to_path_buf();
         let optics = settings.optics_of(&stack)?;
         let phase = Phase::new(stack, settings, optics)?;
         let sample = phase.sample()?;
@@ -251,6 +257,24 @@ impl Capture {
         }
         self.background.subtract_from(&mut frame);
         Ok(frame)
+    }
+
+    /// The objects that another tool has labelled in one frame, with their labels. `masks` covers all frames.
+    pub fn masked_cells(&self, index: usize, masks: &[u32]) -> Result<Vec<(u32, Cell)>> {
+        let frame = self.frame(index)?;
+        if masks.len() != self.frames() * frame.values.len() {
+            return Err(Error::unsuitable(
+                self.phase.stack.path(),
+                "has other frames than its masks",
+                "give one label for each pixel of each frame",
+            ));
+        }
+        let measured = |(label, outline)| {
+            (label, Cell { frame: index, ..Cell::measure(&frame, &outline, self.optics, self.features) })
+        };
+        Ok(labelled(&masks[index * frame.values.len()..][..frame.values.len()], frame.width)
+            .map(measured)
+            .collect())
     }
 
     /// The objects in one frame.

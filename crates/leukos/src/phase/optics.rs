@@ -39,7 +39,8 @@ impl Optics {
         (um / self.pixel_size_um) as f32
     }
 
-    pub(crate) fn to_conditions(self) -> BTreeMap<String, f64> {
+    /// As a detector's conditions.
+    pub fn to_conditions(self) -> BTreeMap<String, f64> {
         Self::COLUMNS.map(String::from).into_iter().zip([self.pixel_size_um, self.wavelength_nm]).collect()
     }
 

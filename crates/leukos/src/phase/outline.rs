@@ -1,5 +1,7 @@
 //! Outer contours of the pixels above a threshold.
 
+use std::collections::BTreeMap;
+
 use fearless_simd::{Level, dispatch};
 use leukos_io::Frame;
 
@@ -33,6 +35,27 @@ pub fn outlines(frame: &Frame, threshold: f32) -> impl Iterator<Item = Outline> 
             Outline::enclosed_by(trace(&remaining, [searched % remaining.width, searched / remaining.width]));
         outline.points().for_each(|[x, y]| remaining.pixels[y * remaining.width + x] = false);
         Some(outline)
+    })
+}
+
+/// The largest piece of each label other than 0, in the order of the labels.
+pub fn labelled(labels: &[u32], width: usize) -> impl Iterator<Item = (u32, Outline)> {
+    let mut boxes = BTreeMap::<u32, [[usize; 2]; 2]>::new();
+    for (position, &label) in labels.iter().enumerate().filter(|(_, label)| **label != 0) {
+        let [x, y] = [position % width, position / width];
+        let [low, high] = boxes.entry(label).or_insert([[x, y]; 2]);
+        (low[0], *high) = (low[0].min(x), [high[0].max(x), y]);
+    }
+    boxes.into_iter().filter_map(move |(label, [[left, top], [right, bottom]])| {
+        let values = (top..=bottom)
+            .flat_map(|y| &labels[y * width..][left..=right])
+            .map(|&other| f32::from(other == label));
+        let window = Frame { width: right + 1 - left, height: bottom + 1 - top, values: values.collect() };
+        let largest = outlines(&window, 0.5).max_by_key(|outline| outline.mask.area())?;
+        Some((
+            label,
+            Outline::enclosed_by(largest.contour.iter().map(|[x, y]| [x + left, y + top]).collect()),
+        ))
     })
 }
 

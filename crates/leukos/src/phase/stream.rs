@@ -2,13 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use leukos_io::{TableWriter, protect_inputs};
+use leukos_io::{Stack, TableWriter, protect_inputs};
 use rayon::prelude::*;
 
 use super::{Capture, Cell, DEFOCUS, Features, Optics, Settings};
 use crate::batch::Failures;
 use crate::samples::{IDENTITY, identity};
-use crate::{Progress, Result, SampleBy, Skipped};
+use crate::table::Rows;
+use crate::{Progress, Result, SampleBy, Skipped, Table};
 
 const FRAMES_PER_THREAD: usize = 32;
 const FILES_PER_THREAD: usize = 4;
@@ -102,8 +103,8 @@ pub(crate) fn table_columns(features: Features) -> Vec<&'static str> {
     .concat()
 }
 
-struct TableSink<'a> {
-    table: TableWriter,
+struct TableSink<'a, T> {
+    table: T,
     files: &'a [PathBuf],
     samples: Vec<String>,
     next_id: usize,
@@ -111,7 +112,7 @@ struct TableSink<'a> {
     before: (u64, usize),
 }
 
-impl Sink for TableSink<'_> {
+impl<T: Rows> Sink for TableSink<'_, T> {
     type Item = Cell;
 
     fn prepare(cell: Cell) -> Result<Cell> {
@@ -119,7 +120,7 @@ impl Sink for TableSink<'_> {
     }
 
     fn begin(&mut self, _: usize, _: &Capture) -> Result<()> {
-        self.before = (self.table.mark()?, self.next_id);
+        self.before = (self.table.place()?, self.next_id);
         Ok(())
     }
 
@@ -132,12 +133,12 @@ impl Sink for TableSink<'_> {
             Some([cell.x, cell.y]),
         );
         self.next_id += 1;
-        Ok(self.table.write(identity.into_iter().chain(cell.measurements(capture.optics())))?)
+        self.table.add(identity.into_iter().chain(cell.measurements(capture.optics())))
     }
 
     fn discard(&mut self) -> Result<()> {
         self.next_id = self.before.1;
-        Ok(self.table.roll_back(self.before.0)?)
+        self.table.go_back(self.before.0)
     }
 }
 
@@ -151,11 +152,78 @@ pub fn measure_files(
 ) -> Result<Vec<Skipped>> {
     let files = settings.captures(inputs)?;
     protect_inputs(&files, output.as_slice())?;
-    let samples = sample_by.unwrap_or(&SampleBy::File).name(&files)?;
-    let table = TableWriter::create(output, &table_columns(settings.features))?;
-    let mut sink = TableSink { table, files: &files, samples, next_id: 0, before: (0, 0) };
-    let skipped = for_each_capture(&files, settings, &mut sink, progress)?;
-    progress.note(&format!("Measured {} objects.", sink.next_id));
-    sink.table.finish()?;
+    let (table, skipped) = measure_into(
+        TableWriter::create(output, &table_columns(settings.features))?,
+        &files,
+        settings,
+        sample_by,
+        progress,
+    )?;
+    table.finish()?;
     Ok(skipped)
+}
+
+/// As [`measure_files`], into memory.
+pub fn measure_to_table(
+    inputs: &[PathBuf],
+    settings: &Settings,
+    sample_by: Option<&SampleBy>,
+    progress: &dyn Progress,
+) -> Result<(Table, Vec<Skipped>)> {
+    measure_into(
+        Table::new(&table_columns(settings.features)),
+        &settings.captures(inputs)?,
+        settings,
+        sample_by,
+        progress,
+    )
+}
+
+fn measure_into<T: Rows>(
+    table: T,
+    files: &[PathBuf],
+    settings: &Settings,
+    sample_by: Option<&SampleBy>,
+    progress: &dyn Progress,
+) -> Result<(T, Vec<Skipped>)> {
+    let samples = sample_by.unwrap_or(&SampleBy::File).name(files)?;
+    let mut sink = TableSink { table, files, samples, next_id: 0, before: (0, 0) };
+    let skipped = for_each_capture(files, settings, &mut sink, progress)?;
+    progress.note(&format!("Measured {} objects.", sink.next_id));
+    Ok((sink.table, skipped))
+}
+
+/// Measures an open stack. With `masks`, which hold a label for each pixel of each frame, the objects are
+/// those other than 0, and a last column `mask_label` says which.
+pub fn measure_stack(
+    stack: Stack,
+    masks: Option<&[u32]>,
+    settings: &Settings,
+    progress: &dyn Progress,
+) -> Result<Table> {
+    let (path, capture) = (stack.path().to_path_buf(), Capture::of(stack, settings)?);
+    let sample = SampleBy::File.name(std::slice::from_ref(&path))?.concat();
+    let (mut table, mut ids) = (
+        Table::new(
+            &[table_columns(settings.features), masks.iter().map(|_| "mask_label").collect()].concat(),
+        ),
+        0..,
+    );
+    let cells_of = |frame: usize| match masks {
+        Some(masks) => Ok(Vec::from_iter(
+            capture.masked_cells(frame, masks)?.into_iter().map(|(label, cell)| (Some(label as usize), cell)),
+        )),
+        None => Ok(capture.cells(frame)?.into_iter().map(|cell| (None, cell)).collect()),
+    };
+    for first in (0..capture.frames()).step_by(chunk_frames()) {
+        let frames = (first..capture.frames().min(first + chunk_frames())).into_par_iter();
+        for ((label, cell), id) in
+            frames.map(cells_of).collect::<Result<Vec<_>>>()?.into_iter().flatten().zip(&mut ids)
+        {
+            let identity = identity(id, &sample, &path, cell.frame, Some([cell.x, cell.y]));
+            table.push(identity.into_iter().chain(cell.measurements(capture.optics())).chain([label.into()]));
+        }
+        progress.check()?;
+    }
+    Ok(table)
 }

@@ -15,6 +15,7 @@ use super::{
 };
 use crate::phase::DEFOCUS;
 use crate::screening::{self, Judgement};
+use crate::table::declared_type;
 use crate::{Error, Result, review};
 
 /// Removes a folder that the draft made, if nothing was put in it.
@@ -45,17 +46,6 @@ fn to_sql(value: Value) -> Sql {
         Value::Integer(number) => number.into(),
         Value::Real(number) => Sql::Real(number.into()),
         Value::Text(text) => text.into(),
-    }
-}
-
-fn declared_type(column: &str) -> &'static str {
-    match column {
-        "id" => "INTEGER PRIMARY KEY",
-        "frame" | "node" | "duplicate_of" | "nucleus_pieces" | "cell_area_px" | "nucleus_area_px"
-        | "hull_area_px" | "roc_area_px" => "INTEGER",
-        "sample" | "source" | "label" | "reason" | "class" | "likeliest" => "TEXT",
-        "expert_gate" | "at_edge" | "stuck" | "outlier" => "BOOLEAN",
-        _ => "REAL",
     }
 }
 

@@ -4,11 +4,12 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use leukos_io::TableReader;
+use leukos_som::Preset;
 use regex::Regex;
 
 use super::COLUMNS;
 use crate::Result;
-use crate::phase::{DEFOCUS, Optics};
+use crate::phase::{DEFOCUS, Features, Optics};
 
 const SAMPLED_ROWS: usize = 2000;
 
@@ -36,14 +37,22 @@ fn snake_case(name: &str) -> String {
     spaced.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_")
 }
 
-fn is_measurement(name: &str) -> bool {
+/// Whether a column is named like a measurement, rather than an identifier, a position, a time, a label or an answer.
+pub fn is_measurement(name: &str) -> bool {
     let name = snake_case(name);
     // A refractive index is the one index that is measured.
     let name = name.replace("refractive_index", "refraction");
     !NOT_MEASURED.is_match(&name)
-        && ![DEFOCUS, "duplicate_of"].contains(&&*name)
+        && ![DEFOCUS, "duplicate_of", "expert_gate", "at_edge", "stuck"].contains(&&*name)
         && !COLUMNS.contains(&&*name)
         && !Optics::COLUMNS.contains(&&*name)
+}
+
+/// The paper's preset takes its six features where they are all there.
+pub fn for_preset(columns: Vec<String>, preset: Preset) -> Vec<String> {
+    let paper = Features::Paper.columns();
+    let has_all = paper.iter().all(|name| columns.iter().any(|column| column.eq_ignore_ascii_case(name)));
+    if preset == Preset::Paper && has_all { paper.into_iter().map(String::from).collect() } else { columns }
 }
 
 /// The columns that are named like measurements and, in the first rows, mostly hold numbers.

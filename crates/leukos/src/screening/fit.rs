@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use leukos_io::{Context, PendingFile, TABLE_EXTENSIONS, find_files, protect_inputs, write_file};
 use leukos_som::{Detector, Preset, Settings, Threshold};
 
-use super::columns::{Variation, measurements};
+use super::columns::{Variation, for_preset, measurements};
 use super::rows::{Block, Rows};
 use super::{ReferenceRows, check_optics, open_detector};
-use crate::phase::{Cell, Features};
+use crate::phase::Cell;
 use crate::review::Verdicts;
 use crate::{Error, Progress, Result, Run};
 
@@ -29,7 +29,7 @@ pub struct Fit {
 
 impl ReferenceRows {
     /// Also returns the first table, to name in errors.
-    pub fn read(
+    pub(crate) fn read(
         inputs: &[PathBuf],
         fit: &Fit,
         earlier: Option<&Detector>,
@@ -120,12 +120,7 @@ fn choose_columns(file: &Path, fit: &Fit) -> Result<Vec<String>> {
     columns.retain(|column| {
         fit.label.as_ref().is_none_or(|label| label.to_lowercase() != column.to_lowercase())
     });
-    let paper = Features::Paper.columns();
-    if fit.settings.preset == Preset::Paper
-        && paper.iter().all(|name| columns.iter().any(|column| column.eq_ignore_ascii_case(name)))
-    {
-        columns = paper.into_iter().map(String::from).collect();
-    }
+    let columns = for_preset(columns, fit.settings.preset);
     if columns.is_empty() {
         return Err(Error::unsuitable(
             file,

@@ -14,32 +14,34 @@ use crate::{Error, Progress, Result};
 const MOST_ROWS: usize = 500_000;
 const MOST_VALUES: usize = 32 << 20;
 
+/// Gathers rows to fit a detector on.
 pub struct ReferenceRows {
-    pub columns: Vec<String>,
-    pub values: Vec<f32>,
+    pub(crate) columns: Vec<String>,
+    pub(crate) values: Vec<f32>,
     /// Empty, or one for each row.
-    pub labels: Vec<String>,
+    pub(crate) labels: Vec<String>,
     /// For each row; NaN where it is not known.
-    pub defocus: Vec<f32>,
+    pub(crate) defocus: Vec<f32>,
     /// The rows that were offered.
-    pub seen: usize,
+    pub(crate) seen: usize,
     /// The rows have been screened or reviewed, so none is left out again.
-    pub screened: bool,
+    pub(crate) screened: bool,
     optics: Option<Optics>,
     random: Pcg64Mcg,
 }
 
 impl ReferenceRows {
+    /// With no rows yet.
     pub fn new(columns: Vec<String>) -> Self {
         let (values, labels, defocus, seen, screened, optics) = Default::default();
         Self { columns, values, labels, defocus, seen, screened, optics, random: Pcg64Mcg::seed_from_u64(0) }
     }
 
-    pub fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.defocus.len()
     }
 
-    pub fn labels(&self) -> Option<&[String]> {
+    pub(crate) fn labels(&self) -> Option<&[String]> {
         (!self.labels.is_empty()).then_some(&self.labels[..])
     }
 
@@ -72,7 +74,7 @@ impl ReferenceRows {
         ))
     }
 
-    pub fn retain_columns(&mut self, kept: &[bool]) {
+    pub(crate) fn retain_columns(&mut self, kept: &[bool]) {
         let (mut for_columns, mut for_values) = (kept.iter(), kept.iter().cycle());
         self.columns.retain(|_| for_columns.next() == Some(&true));
         self.values.retain(|_| for_values.next() == Some(&true));

@@ -1,5 +1,6 @@
 //! A model at work: from pictures to outlined and named cells.
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
 use image::RgbImage;
@@ -43,6 +44,8 @@ pub struct Cell {
     pub outline: Outline,
     /// Its class.
     pub prediction: Prediction,
+    /// The network's last features, at length 1.
+    pub embedding: Vec<f32>,
 }
 
 /// The part of the work that takes the cells of many pictures at once.
@@ -71,6 +74,11 @@ impl Classifier {
     /// The classes that it knows.
     pub fn classes(&self) -> &[String] {
         &self.namer.card.classes
+    }
+
+    /// The values in an embedding.
+    pub fn embedding_len(&self) -> usize {
+        self.namer.executor.network().embedding_len()
     }
 
     /// The kind of network.
@@ -102,26 +110,83 @@ impl Classifier {
 
     /// The cells of each picture.
     pub fn classify(&mut self, photos: &[RgbImage], framing: Framing) -> Result<Vec<Vec<Cell>>> {
-        let sight =
-            |photo| sight(&self.segmenter, self.namer.card.preprocessing, photo, framing, |_, _| Ok(()));
-        let named = self.namer.name(photos.par_iter().map(sight).collect::<Result<_>>()?);
-        Ok(named.into_iter().map(|cells| cells.into_iter().map(|(cell, ())| cell).collect()).collect())
+        let mut all = Vec::new();
+        self.for_each_chunk(
+            "",
+            (Photos::Decoded(photos), framing),
+            &(),
+            |_, _| Ok(()),
+            |chunk| {
+                all.extend(
+                    chunk.into_iter().map(|(_, cells)| cells.into_iter().map(|(cell, ())| cell).collect()),
+                );
+                Ok(())
+            },
+        )?;
+        Ok(all)
     }
 
-    /// Hands `consume` some readable files at a time: each one's position, and its cells with what `take` took of each.
+    /// For each picture of one cell, the network's last features, at length 1, as its map takes them. They are NaN without a cell.
+    pub fn embed(&mut self, photos: Photos, progress: &dyn Progress) -> Result<(Vec<f32>, Vec<Skipped>)> {
+        let width = self.embedding_len();
+        let mut rows = vec![f32::NAN; photos.names().len() * width];
+        let skipped = self.for_each_chunk(
+            "Embedding",
+            (photos, Framing::Crop),
+            progress,
+            |_, _| Ok(()),
+            |chunk| {
+                let found =
+                    chunk.iter().filter_map(|(photo, cells)| Some((photo, &cells.first()?.0.embedding)));
+                found
+                    .for_each(|(photo, embedding)| rows[photo * width..][..width].copy_from_slice(embedding));
+                Ok(())
+            },
+        )?;
+        Ok((rows, skipped))
+    }
+
+    /// Hands `consume` some readable pictures at a time: each one's position, and its cells with what `take` took of each.
     pub(crate) fn for_each_chunk<T: Send + Sync>(
         &mut self,
         task: &str,
-        (files, framing): (&[PathBuf], Framing),
+        (photos, framing): (Photos, Framing),
         progress: &dyn Progress,
         take: impl Fn(&RgbImage, &Outline) -> Result<T> + Sync,
         mut consume: impl FnMut(Vec<(usize, Vec<(Cell, T)>)>) -> Result<()>,
     ) -> Result<Vec<Skipped>> {
         let preprocessing = self.namer.card.preprocessing;
-        let read = |path: &Path| sight(&self.segmenter, preprocessing, &read_photo(path)?, framing, &take);
-        for_each_chunk(task, files, progress, read, |chunk| {
+        let read =
+            |index: usize| sight(&self.segmenter, preprocessing, &*photos.read(index)?, framing, &take);
+        for_each_chunk(task, &photos.names(), progress, read, |chunk| {
             let (files, sightings): (Vec<_>, Vec<_>) = chunk.into_iter().unzip();
             consume(files.into_iter().zip(self.namer.name(sightings)).collect())
+        })
+    }
+}
+
+/// Pictures of stained cells.
+#[derive(Clone, Copy)]
+pub enum Photos<'a> {
+    /// In files, which are read when their turn comes.
+    Files(&'a [PathBuf]),
+    /// In memory.
+    Decoded(&'a [RgbImage]),
+}
+
+impl<'a> Photos<'a> {
+    /// The files, or else the pictures' positions.
+    pub(super) fn names(self) -> Cow<'a, [PathBuf]> {
+        match self {
+            Self::Files(files) => files.into(),
+            Self::Decoded(photos) => (0..photos.len()).map(|index| index.to_string().into()).collect(),
+        }
+    }
+
+    pub(super) fn read(self, index: usize) -> Result<Cow<'a, RgbImage>> {
+        Ok(match self {
+            Self::Files(files) => Cow::Owned(read_photo(&files[index])?),
+            Self::Decoded(photos) => Cow::Borrowed(&photos[index]),
         })
     }
 }
@@ -156,18 +221,19 @@ impl Namer {
                 |index: usize| views.iter().map(|view| view[part][index]).sum::<f32>() / views.len() as f32;
             (0..views[0][part].len()).map(mean).collect::<Vec<_>>()
         };
-        let verdicts = self.map.as_ref().map_or(Vec::new(), |map| {
-            map.score(&answers.chunks(views).flat_map(|views| direction(mean(views, 1))).collect::<Vec<_>>())
-        });
-        let (mut answers, mut verdicts) = (answers.chunks(views), verdicts.into_iter());
+        let embeddings: Vec<Vec<f32>> =
+            answers.chunks(views).map(|views| direction(mean(views, 1)).collect()).collect();
+        let verdicts = self.map.as_ref().map_or(Vec::new(), |map| map.score(&embeddings.concat()));
+        let (mut answers, mut verdicts) = (answers.chunks(views).zip(embeddings), verdicts.into_iter());
         let platelet =
             self.card.classes.iter().position(|class| class == PLATELET && self.card.screen.is_some());
         let mut named = |Sighting { outline, taken, .. }: Sighting<T>| {
-            let mut logits = mean(answers.next()?, 0);
+            let (views, embedding) = answers.next()?;
+            let mut logits = mean(views, 0);
             platelet.filter(|_| !outline.small).into_iter().for_each(|class| logits[class] -= TOO_LARGE);
             let prediction =
                 Prediction::new(&logits, self.card.screen.as_ref(), verdicts.next(), outline.paired);
-            (!prediction.spurious).then_some((Cell { outline, prediction }, taken))
+            (!prediction.spurious).then_some((Cell { outline, prediction, embedding }, taken))
         };
         pictures.into_iter().map(|cells| cells.into_iter().filter_map(&mut named).collect()).collect()
     }

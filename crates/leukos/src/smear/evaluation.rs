@@ -7,7 +7,7 @@ use leukos_io::{TableWriter, Value, extension, write_file};
 use serde::Serialize;
 
 use super::classes::is_normal;
-use super::{Cell, Classifier, Dataset, Framing, UNIDENTIFIED};
+use super::{Cell, Classifier, Dataset, Framing, Photos, UNIDENTIFIED};
 use crate::{Error, Progress, Result, Share, Skipped};
 
 /// A model's results on one data set. Shares are from 0 to 1, and `None` where nothing was counted.
@@ -85,7 +85,7 @@ pub fn evaluate(
     let task = format!("Evaluating {}", dataset.name);
     let skipped = classifier.for_each_chunk(
         &task,
-        (&dataset.files, Framing::Crop),
+        (Photos::Files(&dataset.files), Framing::Crop),
         progress,
         |_, _| Ok(()),
         |chunk| chunk.into_iter().try_for_each(&mut count),

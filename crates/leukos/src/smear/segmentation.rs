@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use image::codecs::png::PngEncoder;
-use image::{ExtendedColorType, ImageEncoder, RgbImage};
+use image::{ExtendedColorType, GrayImage, ImageEncoder, RgbImage};
 use leukos_io::{
     PHOTO_EXTENSIONS, PendingFile, distinct_names, find_files, is_colour, protect_inputs, read_photo,
 };
@@ -11,7 +11,7 @@ use rayon::prelude::*;
 
 use super::nucleus::ROC;
 use super::specimen::{CYTOPLASM, NUCLEUS};
-use super::{Cell, Classifier, Framing, Nucleus};
+use super::{Cell, Classifier, Framing, Nucleus, Photos};
 use crate::batch::for_each_chunk;
 use crate::{Error, Overlays, Progress, Result, Skipped};
 
@@ -94,12 +94,12 @@ pub fn segment_files(
         Ok(())
     };
     let Method::Learned { model, framing } = method else {
-        return for_each_chunk("Segmenting", &files, progress, |path| draw(path, None), write);
+        return for_each_chunk("Segmenting", &files, progress, |index| draw(&files[index], None), write);
     };
     // Pictures are read again, since too many large ones would have to wait for their cells' names.
     Classifier::open(model.as_deref())?.for_each_chunk(
         "Segmenting",
-        (&files, *framing),
+        (Photos::Files(&files), *framing),
         progress,
         |_, _| Ok(()),
         |chunk| {
@@ -108,6 +108,41 @@ pub fn segment_files(
             write(drawn.collect::<Result<_>>()?)
         },
     )
+}
+
+/// Each picture's mask, as [`segment_files`] writes it; without a classifier, by the paper's threshold. A file that cannot be read is an error.
+pub fn masks(
+    photos: Photos,
+    by: Option<(&mut Classifier, Framing)>,
+    progress: &dyn Progress,
+) -> Result<Vec<GrayImage>> {
+    let mask = |index: usize, cells: Option<&[(Cell, ())]>| {
+        let photo = photos.read(index)?;
+        let [levels, _] = cells.map_or_else(|| thresholded(&photo), |cells| learned(cells, &photo, false));
+        GrayImage::from_raw(photo.width(), photo.height(), levels)
+            .ok_or_else(|| Error::internal("a mask has the wrong size"))
+    };
+    let Some((classifier, framing)) = by else {
+        return (0..photos.names().len())
+            .into_par_iter()
+            .map(|index| progress.check().and_then(|()| mask(index, None)))
+            .collect();
+    };
+    let mut all = Vec::new();
+    let skipped = classifier.for_each_chunk(
+        "Segmenting",
+        (photos, framing),
+        progress,
+        |_, _| Ok(()),
+        |chunk| {
+            chunk
+                .par_iter()
+                .map(|(index, cells)| mask(*index, Some(cells)))
+                .collect::<Result<Vec<_>>>()
+                .map(|masks| all.extend(masks))
+        },
+    )?;
+    skipped.first().map_or(Ok(all), |file| Err(Error::request(&file.error, "or leave that file out")))
 }
 
 /// A picture's mask, and its [`Nucleus::layers`] if they are wanted.

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 
 use leukos_io::{PHOTO_EXTENSIONS, TableWriter, Value, find_files, protect_inputs};
 
-use super::{Cell, Classifier, Doubt, Framing, Outline, UNIDENTIFIED};
+use super::{Cell, Classifier, Doubt, Framing, Outline, Photos, UNIDENTIFIED};
 use crate::samples::{IDENTITY, identity};
-use crate::{Progress, Result, SampleBy, Skipped, screening};
+use crate::table::Rows;
+use crate::{Progress, Result, SampleBy, Skipped, Table, screening};
 
 /// The columns of [`Cell::values`] that come before the screening columns.
 pub(crate) fn columns(classes: &[String]) -> impl Iterator<Item = String> {
@@ -59,40 +60,73 @@ pub fn classify_files(
         &files.iter().cloned().chain(model.map(Into::into)).collect::<Vec<_>>(),
         output.as_slice(),
     )?;
-    let (samples, classes) =
-        (sample_by.unwrap_or(&SampleBy::Folder).name(&files)?, classifier.classes().to_vec());
-    let own: Vec<String> = columns(&classes).chain(screening::COLUMNS.map(String::from)).collect();
-    let (mut table, mut ids) =
-        (TableWriter::create(output, &[&IDENTITY.map(String::from), &own[..]].concat())?, 0..);
-    let mut write = |(file, cells): (usize, Vec<(Cell, ())>)| {
-        let cell = cells.first().map(|(cell, ())| cell);
-        let identity = identity(
-            ids.next().unwrap_or_default(),
-            &samples[file],
-            &files[file],
-            0,
-            cell.and_then(Cell::centroid),
-        );
-        let values: Vec<Value> = match cell {
-            Some(cell) => cell.values(&classes).collect(),
-            None => {
-                let blanks = repeat_n(Value::Empty, own.len() - 3);
-                [UNIDENTIFIED.into()]
-                    .into_iter()
-                    .chain(blanks)
-                    .chain([true.into(), "no cell found".into()])
-                    .collect()
-            }
-        };
-        Ok(table.write(identity.into_iter().chain(values))?)
-    };
-    let skipped = classifier.for_each_chunk(
-        "Classifying",
-        (&files, Framing::Crop),
-        progress,
-        |_, _| Ok(()),
-        |chunk| chunk.into_iter().try_for_each(&mut write),
-    )?;
+    let mut table = TableWriter::create(output, &classifier.table_columns())?;
+    let skipped = classifier.classify_into(&mut table, Photos::Files(&files), sample_by, progress)?;
     table.finish()?;
     Ok(skipped)
+}
+
+impl Classifier {
+    /// As [`classify_files`], into memory.
+    pub fn classify_to_table(
+        &mut self,
+        photos: Photos,
+        sample_by: Option<&SampleBy>,
+        progress: &dyn Progress,
+    ) -> Result<(Table, Vec<Skipped>)> {
+        let mut table = Table::new(&self.table_columns());
+        self.classify_into(&mut table, photos, sample_by, progress).map(|skipped| (table, skipped))
+    }
+
+    fn table_columns(&self) -> Vec<String> {
+        IDENTITY
+            .map(String::from)
+            .into_iter()
+            .chain(columns(self.classes()))
+            .chain(screening::COLUMNS.map(String::from))
+            .collect()
+    }
+
+    fn classify_into(
+        &mut self,
+        table: &mut impl Rows,
+        photos: Photos,
+        sample_by: Option<&SampleBy>,
+        progress: &dyn Progress,
+    ) -> Result<Vec<Skipped>> {
+        let (files, classes, mut ids) = (photos.names(), self.classes().to_vec(), 0..);
+        let samples = sample_by
+            .unwrap_or(if let Photos::Files(_) = photos { &SampleBy::Folder } else { &SampleBy::All })
+            .name(&files)?;
+        let own_columns = self.table_columns().len() - IDENTITY.len();
+        let mut write = |(file, cells): (usize, Vec<(Cell, ())>)| {
+            let cell = cells.first().map(|(cell, ())| cell);
+            let identity = identity(
+                ids.next().unwrap_or_default(),
+                &samples[file],
+                &files[file],
+                0,
+                cell.and_then(Cell::centroid),
+            );
+            let values: Vec<Value> = match cell {
+                Some(cell) => cell.values(&classes).collect(),
+                None => {
+                    let blanks = repeat_n(Value::Empty, own_columns - 3);
+                    [UNIDENTIFIED.into()]
+                        .into_iter()
+                        .chain(blanks)
+                        .chain([true.into(), "no cell found".into()])
+                        .collect()
+                }
+            };
+            table.add(identity.into_iter().chain(values))
+        };
+        self.for_each_chunk(
+            "Classifying",
+            (photos, Framing::Crop),
+            progress,
+            |_, _| Ok(()),
+            |chunk| chunk.into_iter().try_for_each(&mut write),
+        )
+    }
 }

@@ -65,8 +65,12 @@ impl<'a> Examples<'a> {
         for (position, dataset) in datasets.iter().enumerate() {
             let (known, mut empty) = (known(dataset, classes, progress)?, Vec::new());
             let files: Vec<PathBuf> = known.iter().map(|&(index, _)| dataset.files[index].clone()).collect();
-            let skipped =
-                for_each_chunk(&format!("Reading {}", dataset.name), &files, progress, prepare, |chunk| {
+            let skipped = for_each_chunk(
+                &format!("Reading {}", dataset.name),
+                &files,
+                progress,
+                |file| prepare(&files[file]),
+                |chunk| {
                     for (file, prepared) in chunk {
                         let Some((pixels, content)) = prepared else {
                             empty.push(&files[file]);
@@ -83,7 +87,8 @@ impl<'a> Examples<'a> {
                         });
                     }
                     Ok(())
-                })?;
+                },
+            )?;
             if empty.len() + skipped.len() == files.len() {
                 let advice = "give pictures of one stained blood cell each, or choose --arch resnet18, which takes any picture";
                 return Err(Error::unsuitable(&dataset.source, "shows no cell", advice));

@@ -88,22 +88,28 @@ impl Collections {
         for sources in sources {
             let (files, mut cells) = (Vec::from_iter(sources.keys().cloned()), Vec::new());
             let prepare = |path: &Path| specimens(path, &sources[path]);
-            read.skipped.extend(for_each_chunk("Preparing masks", &files, progress, prepare, |chunk| {
-                for (file, pixels) in
-                    chunk.iter().flat_map(|(file, all)| all.iter().map(move |pixels| (file, pixels)))
-                {
-                    let (centre, diameter) = Specimen::new(pixels).extent(CYTOPLASM);
-                    let platelet = matches!(sources[&files[*file]], Origin::Drafted { platelet: true });
-                    cells.push(Masked {
-                        slot: read.shelf.add(pixels)?,
-                        centre,
-                        diameter,
-                        usual: 0.0,
-                        platelet,
-                    });
-                }
-                Ok(())
-            })?);
+            read.skipped.extend(for_each_chunk(
+                "Preparing masks",
+                &files,
+                progress,
+                |file| prepare(&files[file]),
+                |chunk| {
+                    for (file, pixels) in
+                        chunk.iter().flat_map(|(file, all)| all.iter().map(move |pixels| (file, pixels)))
+                    {
+                        let (centre, diameter) = Specimen::new(pixels).extent(CYTOPLASM);
+                        let platelet = matches!(sources[&files[*file]], Origin::Drafted { platelet: true });
+                        cells.push(Masked {
+                            slot: read.shelf.add(pixels)?,
+                            centre,
+                            diameter,
+                            usual: 0.0,
+                            platelet,
+                        });
+                    }
+                    Ok(())
+                },
+            )?);
             let usual = quantile(cells.iter().filter(|cell| !cell.platelet).map(|cell| cell.diameter), 0.5);
             cells.iter_mut().for_each(|cell| cell.usual = usual);
             if usual > 0.0 && usual < LOOSE * SIDE as f32 {
