@@ -42,6 +42,20 @@ pub fn lanes<S: Simd>(simd: S) -> u32x16<S> {
     u32x16::load_array(simd, std::array::from_fn(|lane| lane as u32))
 }
 
+/// The first `count` values, then zeros. It is quickest where `values` run on for a whole vector.
+#[inline(always)]
+pub fn leading<S: Simd>(simd: S, values: &[f32], count: usize) -> f32x16<S> {
+    let loaded = match values.first_chunk() {
+        Some(whole) => f32x16::load_array_ref(simd, whole),
+        None => {
+            let mut padded = [0.0; LANES];
+            padded[..values.len()].copy_from_slice(values);
+            f32x16::load_array(simd, padded)
+        }
+    };
+    lanes(simd).simd_lt(count as u32).select(loaded, f32x16::splat(simd, 0.0))
+}
+
 /// The least of some sums, and the lowest of the nodes that have it.
 #[inline(always)]
 pub fn least<S: Simd>(simd: S, sums: f32x16<S>, nodes: u32x16<S>) -> Hit {

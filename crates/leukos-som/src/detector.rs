@@ -185,17 +185,24 @@ impl Detector {
             let (filled, hits) = (self.filled(rows), &mut [Hit::default(); ROWS_PER_TASK][..results.len()]);
             let scaled = self.scaler.apply(&filled);
             search.run(Level::new(), &scaled, hits);
-            dispatch!(Level::new(), _ => for (index, (result, hit)) in results.iter_mut().zip(&*hits).enumerate() {
-                let values = index * dimensions..(index + 1) * dimensions;
-                let completion = match filled {
-                    Cow::Borrowed(_) => Some(1.0),
-                    Cow::Owned(_) => present_share(&rows[values.clone()]).map(|share| self.map.metric().completion(share)),
-                };
-                *result = take(completion.map(|completion| {
-                    let (hit, node) = (Hit { error: completion * hit.error, ..*hit }, (hit.node, &weights[hit.node * dimensions..]));
-                    let weighted = |weighting: &Weighting| weighting.error(&filled[values.clone()], &scaled[values], node, completion);
-                    (hit, self.weighting.as_ref().map_or(hit.error, weighted))
-                }));
+            dispatch!(Level::new(), simd => {
+                let kernel = self.weighting.as_ref().map(|weighting| weighting.kernel(simd));
+                for ((result, hit), first) in results.iter_mut().zip(&*hits).zip((0..).step_by(dimensions)) {
+                    let completion = match filled {
+                        Cow::Borrowed(_) => Some(1.0),
+                        Cow::Owned(_) => present_share(&rows[first..][..dimensions]).map(|share| self.map.metric().completion(share)),
+                    };
+                    let Some(completion) = completion else {
+                        *result = take(None);
+                        continue;
+                    };
+                    let hit = Hit { error: completion * hit.error, ..*hit };
+                    let error = match &kernel {
+                        Some(kernel) => kernel.error(&filled[first..], &scaled[first..], weights, hit.node, completion),
+                        None => hit.error,
+                    };
+                    *result = take(Some((hit, error)));
+                }
             })
         });
     }

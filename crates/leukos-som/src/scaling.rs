@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use fearless_simd::{Level, dispatch, prelude::*};
+use fearless_simd::{Level, dispatch, f32x16, prelude::*};
 use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
 
@@ -113,6 +113,19 @@ impl Scaler {
 
     fn whiten(&self, combined: &Codebook, rows: &[f32], scaled: &mut [f32]) {
         let dimensions = self.scale.len();
+        if dimensions <= LANES {
+            // A row is one vector, whose spare lanes the next row overwrites.
+            return dispatch!(Level::new(), simd => for (row, first) in rows.chunks_exact(dimensions).zip((0..).step_by(dimensions)) {
+                let mut sums = f32x16::splat(simd, 0.0);
+                for ((value, offset), factors) in row.iter().zip(&self.offset).zip(combined.group(0)) {
+                    sums = factors.load(simd).mul_add(value - offset, sums);
+                }
+                match scaled[first..].first_chunk_mut() {
+                    Some(whole) => sums.store_array(whole),
+                    None => scaled[first..][..dimensions].copy_from_slice(&sums.to_array()[..dimensions]),
+                }
+            });
+        }
         dispatch!(Level::new(), simd => multiply(simd, (rows, &self.offset), combined, #[inline(always)] |row, group, products| {
             let wanted = &mut scaled[row * dimensions..][group * LANES..dimensions.min((group + GROUPS) * LANES)];
             wanted.copy_from_slice(&[products[0].to_array(), products[1].to_array()].as_flattened()[..wanted.len()]);

@@ -14,7 +14,6 @@ use products::Products;
 
 /// Boxes pay with many nodes in few dimensions, and products in many dimensions.
 const FEWEST_BOXED_NODES: usize = 400;
-const MOST_BOXED_DIMENSIONS: usize = 7;
 const FEWEST_PRODUCT_DIMENSIONS: usize = 12;
 const ROWS_AT_ONCE: usize = 4;
 
@@ -35,7 +34,7 @@ impl Search {
     pub fn new(weights: &[f32], dimensions: usize, metric: Metric) -> Self {
         let codebook = Codebook::new(weights, dimensions);
         let shortcut = match metric {
-            _ if dimensions <= MOST_BOXED_DIMENSIONS && codebook.nodes >= FEWEST_BOXED_NODES => {
+            _ if dimensions <= boxes::MOST_DIMENSIONS && codebook.nodes >= FEWEST_BOXED_NODES => {
                 Some(Shortcut::Boxes(Boxes::new(weights, dimensions)))
             }
             Metric::Euclidean | Metric::Cosine if dimensions >= FEWEST_PRODUCT_DIMENSIONS => {
@@ -50,9 +49,7 @@ impl Search {
     pub fn run(&self, level: Level, rows: &[f32], hits: &mut [Hit]) {
         let rows = &*self.metric.prepare(rows, self.codebook.dimensions);
         match &self.shortcut {
-            Some(Shortcut::Boxes(boxes)) => {
-                specialised!(self.metric, METRIC => dispatch!(level, simd => boxes.search(simd, METRIC, rows, hits)))
-            }
+            Some(Shortcut::Boxes(boxes)) => boxes.search(level, self.metric, rows, hits),
             Some(Shortcut::Products(products)) => {
                 dispatch!(level, simd => products.search(simd, &self.codebook, rows, hits))
             }

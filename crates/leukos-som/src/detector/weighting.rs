@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use fearless_simd::{Level, dispatch, f32x16, prelude::*};
 use rayon::prelude::*;
 
 use super::Detector;
+use crate::codebook::{LANES, leading};
 use crate::statistics::{column_of, gather, quantiles};
 
 /// A node's variances are shrunk towards the whole map's as if by this many rows, and kept above this share of their mean.
@@ -28,31 +30,53 @@ pub struct Weighting {
 }
 
 impl Weighting {
-    /// `row` is in the columns' units, and `scaled` and the weights of `node` in the map's.
     #[inline(always)]
-    pub fn error(
-        &self,
-        row: &[f32],
-        scaled: &[f32],
-        (node, weights): (usize, &[f32]),
-        completion: f32,
-    ) -> f32 {
-        let terms = scaled.iter().zip(weights).zip(&self.factors[node * row.len()..]);
-        let squares: f32 =
-            terms.map(|((value, weight), factor)| factor * (value - weight) * (value - weight)).sum();
-        (completion * completion * squares + self.excess[1] * (self.extremity(row) - self.excess[0]).max(0.0))
-            .sqrt()
+    pub fn kernel<S: Simd>(&self, simd: S) -> Kernel<'_, S> {
+        let (dimensions, mut tails) = (self.tails.len() / 3, Vec::new());
+        for first in (0..dimensions).step_by(LANES) {
+            tails.push(
+                [0, 1, 2]
+                    .map(|part| leading(simd, &self.tails[part * dimensions + first..], dimensions - first)),
+            );
+        }
+        Kernel { simd, weighting: self, dimensions, tails }
+    }
+}
+
+/// A weighting with its tails in vectors. The rows that it is given may run on past their ends.
+pub struct Kernel<'a, S: Simd> {
+    simd: S,
+    weighting: &'a Weighting,
+    dimensions: usize,
+    tails: Vec<[f32x16<S>; 3]>,
+}
+
+impl<S: Simd> Kernel<'_, S> {
+    /// `row` is in the columns' units, and `scaled` and `weights`, which are all the nodes', in the map's.
+    #[inline(always)]
+    pub fn error(&self, row: &[f32], scaled: &[f32], weights: &[f32], node: usize, completion: f32) -> f32 {
+        let (simd, Weighting { factors, excess, .. }) = (self.simd, self.weighting);
+        let mut squares = f32x16::splat(simd, 0.0);
+        for first in (0..self.dimensions).step_by(LANES) {
+            let (count, own) = (self.dimensions - first, node * self.dimensions + first);
+            let gaps = leading(simd, &scaled[first..], count) - leading(simd, &weights[own..], count);
+            squares += leading(simd, &factors[own..], count) * gaps * gaps;
+        }
+        (completion * completion * squares.reduce_sum()
+            + excess[1] * (self.extremity(row) - excess[0]).max(0.0))
+        .sqrt()
     }
 
     /// The square of the most extreme column's.
     #[inline(always)]
     fn extremity(&self, row: &[f32]) -> f32 {
-        let (medians, sides) = self.tails.split_at(row.len());
-        let columns = row.iter().zip(medians).zip(sides.iter().zip(&sides[row.len()..]));
-        let extremities = columns.map(|((value, median), (below, above))| {
-            (value - median) * if value < median { below } else { above }
-        });
-        f32::from_bits(extremities.map(|extremity| (extremity * extremity).to_bits()).max().unwrap_or(0))
+        let mut most = f32x16::splat(self.simd, 0.0);
+        for (&[medians, below, above], first) in self.tails.iter().zip((0..).step_by(LANES)) {
+            let gaps = leading(self.simd, &row[first..], self.dimensions - first) - medians;
+            let extremities = gaps * gaps.simd_lt(0.0).select(below, above);
+            most = most.max(extremities * extremities);
+        }
+        most.reduce_max()
     }
 }
 
@@ -90,8 +114,14 @@ impl Detector {
             tails: self.tails(sample, labels),
             excess: Vec::new(),
         };
-        let [usual, high] =
-            quantiles(sample.chunks(dimensions).map(|row| weighting.extremity(row)), [0.5, 0.9]);
+        let mut extremities = Vec::new();
+        dispatch!(Level::new(), simd => {
+            let kernel = weighting.kernel(simd);
+            for first in (0..sample.len()).step_by(dimensions) {
+                extremities.push(kernel.extremity(&sample[first..]));
+            }
+        });
+        let [usual, high] = quantiles(extremities, [0.5, 0.9]);
         let [usual_error] = quantiles(hits.iter().map(|hit| hit.error), [0.5]);
         weighting.excess = vec![usual, EXTREMITY_WEIGHT * usual_error * usual_error / high.max(0.5)];
         self.weighting = Some(weighting);
