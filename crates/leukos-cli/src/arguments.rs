@@ -9,7 +9,7 @@ use leukos::phase::{Fault, Simulation};
 use leukos::{Format, Part};
 
 pub mod groups;
-use groups::{Analyze, Map, Model, Phase, Reference, Samples, Table, TrainOptions};
+use groups::{AnalyzeOptions, Map, Model, Phase, Reference, Samples, Table, TrainOptions};
 
 /// From white-blood-cell images to a count that can be checked. For research use.
 #[derive(Parser)]
@@ -43,7 +43,7 @@ pub enum Command {
         #[arg(short, long, value_name = "RUN")]
         output: PathBuf,
         #[command(flatten)]
-        options: Analyze,
+        options: AnalyzeOptions,
     },
     /// Measure phase frames: one row per object
     Measure {
@@ -242,4 +242,9 @@ fn one_of<T: Copy + Send + Sync + 'static, const N: usize>(
         choices.iter().find(|choice| choice.0 == name).map(|choice| choice.1).ok_or("not a choice")
     };
     PossibleValuesParser::new(choices.map(|choice| choice.0)).try_map(value)
+}
+
+#[test]
+fn every_commands_options_are_consistent() {
+    <Arguments as clap::CommandFactory>::command().debug_assert();
 }

@@ -6,7 +6,7 @@ use clap::{Args, Command};
 use leukos::smear::Training;
 use leukos::{Analysis, Error, Result, phase, som};
 
-use crate::arguments::groups::{Analyze, Map, Phase, TrainOptions};
+use crate::arguments::groups::{AnalyzeOptions, Map, Phase, TrainOptions};
 
 fn parse<T: Args>(words: &[OsString]) -> Result<T> {
     let matches = T::augment_args(Command::new("leukos").no_binary_name(true).disable_help_flag(true))
@@ -36,5 +36,5 @@ pub fn training(words: &[OsString]) -> Result<Training> {
 
 /// Those of `analyze`.
 pub fn analysis(words: &[OsString]) -> Result<Analysis> {
-    parse::<Analyze>(words).map(Into::into)
+    parse::<AnalyzeOptions>(words).map(Into::into)
 }

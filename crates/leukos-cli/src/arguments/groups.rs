@@ -259,7 +259,7 @@ impl From<Map> for som::Settings {
 }
 
 #[derive(Args)]
-pub struct Analyze {
+pub struct AnalyzeOptions {
     /// [default: smear for colour images, phase for others]
     #[arg(long, value_parser = one_of([("phase", Kind::Phase), ("smear", Kind::Smear)]))]
     pub kind: Option<Kind>,
@@ -285,8 +285,8 @@ pub struct Analyze {
     pub map: Map,
 }
 
-impl From<Analyze> for Analysis {
-    fn from(options: Analyze) -> Self {
+impl From<AnalyzeOptions> for Analysis {
+    fn from(options: AnalyzeOptions) -> Self {
         let reference = match options.detector {
             Some(detector) => leukos::Reference::Detector(detector),
             None if options.reference.is_empty() => leukos::Reference::Run,

@@ -9,8 +9,8 @@ use crate::{Result, Run};
 const SIDE: usize = 32;
 /// The detail of two pictures of one cell correlates at least this well.
 const LEAST_CORRELATION: f32 = 0.93;
-/// How far the nucleus's share of the cell, and its solidity, can differ between such pictures.
-const SHAPE_TOLERANCE: f32 = 0.05;
+/// How far the nucleus's share of the cell can differ between such pictures.
+const SHAPE_TOLERANCE: f32 = 0.08;
 /// Each cell is compared with at most this many of the next in shape.
 const MOST_COMPARED: usize = 1500;
 
@@ -18,11 +18,10 @@ pub type Detail = [i16; SIDE * SIDE];
 
 /// Sets each copy's `duplicate_of` to the first cell like it.
 pub fn mark(run: &Run, details: &[Detail]) -> Result<()> {
-    let shapes: Vec<(u32, f32, f32)> =
-        run.rows("SELECT id, nucleus_cell_ratio, nucleus_solidity FROM cells ORDER BY 2, 3, 1", [])?;
+    let shapes: Vec<(u32, f32)> = run.rows("SELECT id, nucleus_cell_ratio FROM cells ORDER BY 2, 1", [])?;
     let details: Vec<&Detail> = shapes.iter().map(|shape| &details[shape.0 as usize]).collect();
     let copies_of = |first: usize| {
-        let (turns, (id, ratio, solidity)) =
+        let (turns, (id, ratio)) =
             (Vec::from_iter((0..8).map(|turn| turned(details[first], turn))), shapes[first]);
         let near = shapes
             .iter()
@@ -30,11 +29,8 @@ pub fn mark(run: &Run, details: &[Detail]) -> Result<()> {
             .skip(first + 1)
             .take(MOST_COMPARED)
             .take_while(move |(other, _)| other.1 - ratio < SHAPE_TOLERANCE);
-        near.filter(move |(other, detail)| {
-            (other.2 - solidity).abs() < SHAPE_TOLERANCE
-                && turns.iter().any(|turn| correlation(turn, detail) > LEAST_CORRELATION)
-        })
-        .map(move |(other, _)| [id.min(other.0), id.max(other.0)])
+        near.filter(move |(_, detail)| turns.iter().any(|turn| correlation(turn, detail) > LEAST_CORRELATION))
+            .map(move |(other, _)| [id.min(other.0), id.max(other.0)])
     };
     let mut pairs: Vec<[u32; 2]> = (0..shapes.len()).into_par_iter().flat_map_iter(copies_of).collect();
     pairs.sort_unstable();
