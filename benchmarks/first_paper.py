@@ -57,7 +57,10 @@ def fitted(reference: pd.DataFrame, detector: Path, *options: object) -> Path:
 def flag_rates(detectors: dict[str, Path], sets: dict[str, pd.DataFrame]) -> list[list[str]]:
     rows = [["percent flagged", "objects", *detectors, "expert gate"]]
     for name, cells in sets.items():
-        rates = [*(scored(detector, cells).outlier.mean() for detector in detectors.values()), 1 - cells.expert_gate.mean()]
+        rates = [
+            *(scored(detector, cells).outlier.mean() for detector in detectors.values()),
+            1 - cells.expert_gate.mean(),
+        ]
         rows.append([name, f"{len(cells):,}", *(f"{100 * rate:.2f}" for rate in rates)])
     return rows
 
@@ -66,7 +69,12 @@ def draw_errors(detector: Path, sets: dict[str, pd.DataFrame], path: Path) -> No
     figure, panels = plt.subplots(len(sets), sharex=True, figsize=(7, 6), layout="constrained")
     for panel, (name, cells) in zip(panels, sets.items(), strict=True):
         scores = scored(detector, cells).outlier_score.clip(0.05, 100)
-        panel.hist([scores[scores <= 1], scores[scores > 1]], np.geomspace(0.05, 100, 131), stacked=True, color=["#0072b2", "#d55e00"])
+        panel.hist(
+            [scores[scores <= 1], scores[scores > 1]],
+            np.geomspace(0.05, 100, 131),
+            stacked=True,
+            color=["#0072b2", "#d55e00"],
+        )
         panel.set(xscale="log", ylabel="objects", title=f"{name} (simulated): {(scores > 1).mean():.2%} flagged")
     panels[-1].set_xlabel("error over the threshold")
     figure.savefig(path, dpi=110)
@@ -75,7 +83,9 @@ def draw_errors(detector: Path, sets: dict[str, pd.DataFrame], path: Path) -> No
 def draw_examples(detector: Path, cells: pd.DataFrame, capture: Path, path: Path) -> None:
     cells, frames = scored(detector, cells), np.load(capture)["phase"]
     figure, panels = plt.subplots(len(SCORES) - 1, 10, figsize=(10, 6.6), layout="constrained")
-    for row, (span, within) in zip(panels, cells.groupby(pd.cut(cells.outlier_score, SCORES), observed=False), strict=True):
+    for row, (span, within) in zip(
+        panels, cells.groupby(pd.cut(cells.outlier_score, SCORES), observed=False), strict=True
+    ):
         for panel in row:
             panel.axis("off")
         row[0].set_title(f"{span.left:g} to {span.right:g} times the threshold", loc="left", fontsize=9)
@@ -120,18 +130,35 @@ def propagated(series: Path, scratch: Path) -> None:
         return labelled(capture)
 
     reference = measured(["good"], 4800)
-    detectors = {name: fitted(reference, scratch / f"{index}.som", *options[:2]) for index, (name, options) in enumerate(DETECTORS.items())}
-    sets = {kind: measured([kind], 2400 if kind == "good" else 600) for kind in ["good", "7.5", "-7.5", "15", "-15", "noise", "border", "doublet"]}
+    detectors = {
+        name: fitted(reference, scratch / f"{index}.som", *options[:2])
+        for index, (name, options) in enumerate(DETECTORS.items())
+    }
+    sets = {
+        kind: measured([kind], 2400 if kind == "good" else 600)
+        for kind in ["good", "7.5", "-7.5", "15", "-15", "noise", "border", "doublet"]
+    }
     print_table("The real HL60 field, propagated (simulated captures)", flag_rates(detectors, sets))
 
     rows = [["no reference", "defocused flagged", "good flagged", "capture reported"]]
-    for name, kinds in [("a third at 15 µm", ["good", "good", "15"]), ("all at 15 µm", ["15"]), ("all at -15 µm", ["-15"]), ("none", ["good"])]:
+    for name, kinds in [
+        ("a third at 15 µm", ["good", "good", "15"]),
+        ("all at 15 µm", ["15"]),
+        ("all at -15 µm", ["-15"]),
+        ("none", ["good"]),
+    ]:
         generator.write(capture, kinds, 1200)
         leukos("analyze", capture, "--labels", capture.with_suffix(".truth.csv"), "-o", scratch / "run")
         cells = pd.read_csv(scratch / "run/cells.csv", dtype={"label": str})
         shares = [part.outlier.eq(True).mean() for part in (cells[cells.label != "good"], cells[cells.label == "good"])]
         source = json.loads((scratch / "run/summary.json").read_text(encoding="utf-8"))["sources"][0]
-        rows.append([name, *("" if np.isnan(share) else f"{share:.1%}" for share in shares), str(source["out_of_focus"]).lower()])
+        rows.append(
+            [
+                name,
+                *("" if np.isnan(share) else f"{share:.1%}" for share in shares),
+                str(source["out_of_focus"]).lower(),
+            ]
+        )
     print_table("The focus test on the same field", rows)
 
 
@@ -143,8 +170,14 @@ def cytometer(table: Path, scratch: Path) -> None:
     rows = [["detector", "ROC-AUC", "percent flagged, of each label"]]
     for name, options in DETECTORS.items():
         folds = [white.iloc[fold::5] for fold in range(5)]
-        results = pd.concat(scored(fitted(white.drop(held.index), scratch / "flow.som", *options[:2]), pd.concat([held, others])) for held in folds)
-        flagged = ", ".join(f"{label} {100 * part.outlier.mean():.0f} ({(objects.label == label).sum()})" for label, part in results.groupby("label"))
+        results = pd.concat(
+            scored(fitted(white.drop(held.index), scratch / "flow.som", *options[:2]), pd.concat([held, others]))
+            for held in folds
+        )
+        flagged = ", ".join(
+            f"{label} {100 * part.outlier.mean():.0f} ({(objects.label == label).sum()})"
+            for label, part in results.groupby("label")
+        )
         rows.append([name, f"{roc_auc_score(results.label != 'wbc', results.outlier_score):.3f}", flagged])
     print_table("The flow cytometer's table (real)", rows)
 

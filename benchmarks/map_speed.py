@@ -20,8 +20,12 @@ ROWS, SCORED, SHAPE = 82_056, 447_541, (65, 22)
 
 def table(columns: int, rows: int) -> np.ndarray:
     random, hidden = np.random.default_rng(columns), min(columns // 2 + 1, 20)
-    points = random.standard_normal((rows, hidden), "f4") + 2 * np.eye(4, hidden, dtype="f4")[random.integers(4, size=rows)]
-    values = points @ random.standard_normal((hidden, columns), "f4") + 0.2 * random.standard_normal((rows, columns), "f4")
+    points = (
+        random.standard_normal((rows, hidden), "f4") + 2 * np.eye(4, hidden, dtype="f4")[random.integers(4, size=rows)]
+    )
+    values = points @ random.standard_normal((hidden, columns), "f4") + 0.2 * random.standard_normal(
+        (rows, columns), "f4"
+    )
     return np.asarray((values - values.min(axis=0)) / np.ptp(values, axis=0))
 
 
@@ -52,7 +56,19 @@ def torchsom(rows: np.ndarray) -> np.ndarray:
     import torch
     from torchsom import SOM
 
-    som, data = SOM(*SHAPE, rows.shape[1], epochs=1, batch_size=1024, sigma=1.0, learning_rate=1.0, topology="hexagonal", device="cpu"), torch.from_numpy(rows)
+    som, data = (
+        SOM(
+            *SHAPE,
+            rows.shape[1],
+            epochs=1,
+            batch_size=1024,
+            sigma=1.0,
+            learning_rate=1.0,
+            topology="hexagonal",
+            device="cpu",
+        ),
+        torch.from_numpy(rows),
+    )
     som.initialize_weights(data, mode="pca")
     som.fit(data)
     return np.asarray(som.weights.detach())
@@ -83,13 +99,24 @@ def scoring(columns: int, count: int, scaling: str) -> list[str]:
     rows, new = np.split(table(columns, ROWS // 4 + count), [ROWS // 4])
     detector = SomDetector(shape=SHAPE, scaling=scaling).fit(rows)
     weights, rounds = detector.weights_, 200 if count < 1000 else 5
-    ours, theirs = (seconds(work, rounds) for work in (lambda: detector.quantization_errors(new), lambda: searched(weights, new)))
-    return [str(columns), f"{count:,}", scaling, f"{1000 * ours:.3g} ms", f"{1000 * theirs:.3g} ms", f"{theirs / ours:.2f}"]
+    ours, theirs = (
+        seconds(work, rounds) for work in (lambda: detector.quantization_errors(new), lambda: searched(weights, new))
+    )
+    return [
+        str(columns),
+        f"{count:,}",
+        scaling,
+        f"{1000 * ours:.3g} ms",
+        f"{1000 * theirs:.3g} ms",
+        f"{theirs / ours:.2f}",
+    ]
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--parts", nargs="+", choices=["scoring", "narrow", "wide"], default=["scoring", "narrow", "wide"])
+    parser.add_argument(
+        "--parts", nargs="+", choices=["scoring", "narrow", "wide"], default=["scoring", "narrow", "wide"]
+    )
     parts = parser.parse_args().parts
     if "scoring" in parts:
         cases = [(6, SCORED), (6, 100), (40, SCORED), (384, SCORED // 4)]

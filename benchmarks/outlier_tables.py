@@ -66,7 +66,11 @@ def one_split(rows: np.ndarray, odd: np.ndarray, seed: int) -> list[float]:
         ours(learned, tested, "--preset", "paper").outlier_score,
     ]
     areas = [roc_auc_score(truth, score) for score in scores]
-    return [*areas, *(roc_auc_score(truth[others], table.outlier_score) for table in soiled), clean.outlier[~truth].mean()]
+    return [
+        *areas,
+        *(roc_auc_score(truth[others], table.outlier_score) for table in soiled),
+        clean.outlier[~truth].mean(),
+    ]
 
 
 if __name__ == "__main__":
@@ -77,7 +81,9 @@ if __name__ == "__main__":
     peers = ["isolation forest", "LOF", "5 neighbours", "the paper's"]
     header = ["table", "Leukos", *peers, "3% anomalies learned", "and `--keep-strays`", "normal rows flagged"]
     for title, source in [("ADBench", tables(arguments.adbench)), ("scikit-learn's tables", further_tables())]:
-        means = {name: np.mean([one_split(*table, seed) for seed in range(SPLITS)], axis=0) for name, *table in source}
+        means = {
+            name: np.mean([one_split(rows, odd, seed) for seed in range(SPLITS)], axis=0) for name, rows, odd in source
+        }
         means["mean"] = np.mean(list(means.values()), axis=0)
         lines = [[name, *(f"{auc:.3f}" for auc in row[:-1]), f"{row[-1]:.1%}"] for name, row in means.items()]
         print_table(title, [header, *lines])

@@ -22,7 +22,9 @@ def speed(cells: int, scratch: Path) -> list[list[str]]:
     def in_python() -> None:
         frames = np.load(capture, mmap_mode="r")
         background = np.median(frames[:: len(frames) // 50][:50], axis=0)
-        pd.DataFrame([row for frame in frames for row in measure(frame - background, 0.345, 530)]).to_csv(scratch / "peer.csv")
+        pd.DataFrame([row for frame in frames for row in measure(frame - background, 0.345, 530)]).to_csv(
+            scratch / "peer.csv"
+        )
 
     def merely_read() -> None:
         with capture.open("rb", buffering=0) as file:
@@ -39,7 +41,9 @@ def speed(cells: int, scratch: Path) -> list[list[str]]:
     theirs, reading, rows = seconds(in_python, 3), seconds(merely_read, 3), []
     for name, words in tasks.items():
         ours = np.median([timed(*words, capture, *OPTICS)[0] for _ in range(5)])
-        rows.append([name, f"{cells:,}", f"{ours:.2f} s", f"{theirs:.2f} s", f"{theirs / ours:.1f}", f"{reading:.2f} s"])
+        rows.append(
+            [name, f"{cells:,}", f"{ours:.2f} s", f"{theirs:.2f} s", f"{theirs / ours:.1f}", f"{reading:.2f} s"]
+        )
     return rows
 
 
@@ -52,13 +56,17 @@ def memory(scratch: Path) -> list[list[str]]:
     stack.flush()
     measured = timed("measure", scratch / "stack.npy", *OPTICS, "-o", scratch / "cells.csv")
     (scratch / "stack.npy").unlink()
-    lines = pd.DataFrame(random.normal(size=(100_000, 6)), columns=list("abcdef")).to_csv(index=False, float_format="%.6g")
+    lines = pd.DataFrame(random.normal(size=(100_000, 6)), columns=list("abcdef")).to_csv(
+        index=False, float_format="%.6g"
+    )
     (scratch / "reference.csv").write_text(lines, encoding="utf-8")
     (scratch / "long.csv").write_text(lines + lines.split("\n", 1)[1] * 99, encoding="utf-8")
     leukos("som", "fit", scratch / "reference.csv", "-o", scratch / "map")
     results = {
         "`measure`, a 10 GB stack": measured,
-        "`som score`, 10 million rows of CSV": timed("som", "score", scratch / "map", scratch / "long.csv", "-o", scratch / "out.csv"),
+        "`som score`, 10 million rows of CSV": timed(
+            "som", "score", scratch / "map", scratch / "long.csv", "-o", scratch / "out.csv"
+        ),
         "`som fit`, the same": timed("som", "fit", scratch / "long.csv", "-o", scratch / "map"),
     }
     return [[name, f"{taken:.1f} s", f"{peak:.0f} MB"] for name, (taken, peak) in results.items()]

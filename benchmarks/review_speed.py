@@ -26,7 +26,10 @@ SETTLED = """([selector, before]) => new Promise(function look(done) {
 })"""
 SCROLL = """async () => {
   const view = document.querySelector('#gallery'), times = [];
-  for (let frame = 0; frame < 180; frame++) { view.scrollTop += 40; times.push(await new Promise(requestAnimationFrame)); }
+  for (let frame = 0; frame < 180; frame++) {
+    view.scrollTop += 40;
+    times.push(await new Promise(requestAnimationFrame));
+  }
   return times.slice(1).map((time, frame) => time - times[frame]).sort((a, b) => a - b)[170];
 }"""
 
@@ -64,7 +67,11 @@ def one_visit(page: Page, run: Path, times: dict[str, list[float]]) -> None:
             step("filter by class", "#total", lambda: page.select_option("#class", "accepted"))
             step("change the order", "#tiles", lambda: page.select_option("#order", "typical"))
             step("colour by a feature", "#legend", lambda: page.select_option("#colour", ".area_um2"))
-            step("jump to the end", "#tiles", functools.partial(page.evaluate, "() => { document.querySelector('#gallery').scrollTop = 1e9 }"))
+            step(
+                "jump to the end",
+                "#tiles",
+                functools.partial(page.evaluate, "() => { document.querySelector('#gallery').scrollTop = 1e9 }"),
+            )
             page.click("#reset")
             times["a frame while scrolling, 95th percentile"].append(page.evaluate(SCROLL))
         finally:
@@ -81,7 +88,9 @@ def main(scratch: Path) -> None:
             (scratch / f"captures/{copy}.tif").hardlink_to(scratch / "captures/0.tif")
         leukos("analyze", scratch / "captures", "--sample-by", "all", "-o", large)
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(viewport={"width": 1500, "height": 900})
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(
+            viewport={"width": 1500, "height": 900}
+        )
         times: dict[Path, dict[str, list[float]]] = {run: defaultdict(list) for run in (small, large)}
         for run in [small, large] * 5:
             one_visit(page, run, times[run])

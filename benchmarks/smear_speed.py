@@ -40,7 +40,9 @@ def time_peer(files: list[Path], crop: bool, scratch: Path, processes: int) -> f
 
 
 def time_ours(files: list[Path], crop: bool, scratch: Path) -> tuple[float, float]:
-    return timed(*(["classify", "-o", scratch / "run/cells.csv"] if crop else ["analyze", "-o", scratch / "run"]), *files)
+    return timed(
+        *(["classify", "-o", scratch / "run/cells.csv"] if crop else ["analyze", "-o", scratch / "run"]), *files
+    )
 
 
 def agreement(scratch: Path) -> float:

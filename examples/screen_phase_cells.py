@@ -1,4 +1,4 @@
-"""The first paper: fit a map on good cells, and flag defocus, noise, doublets and debris. The captures are simulated."""
+"""The first paper: fit a map on good cells, and flag defocus, noise, doublets and debris in simulated captures."""
 
 import sys
 from pathlib import Path

@@ -11,15 +11,24 @@ from conftest import COMMAND
 
 class Server:
     def __init__(self, run):
-        self.process = subprocess.Popen([*COMMAND, "review", run, "--reviewer", "tester", "--quiet"], stdout=subprocess.PIPE, text=True)
+        self.process = subprocess.Popen(
+            [*COMMAND, "review", run, "--reviewer", "tester", "--quiet"], stdout=subprocess.PIPE, text=True
+        )
         self.address = self.process.stdout.readline().strip()
         self.parts = urlsplit(self.address)
 
     def request(self, path, body=None, **headers):
         """The status and the answer. A path that begins with a slash has no token before it."""
-        with contextlib.closing(http.client.HTTPConnection(self.parts.hostname, self.parts.port, timeout=60)) as connection:
+        with contextlib.closing(
+            http.client.HTTPConnection(self.parts.hostname, self.parts.port, timeout=60)
+        ) as connection:
             target = path if path.startswith("/") else self.parts.path + path
-            connection.request("GET" if body is None else "POST", target, body and json.dumps(body), {"Content-Type": "application/json"} | headers)
+            connection.request(
+                "GET" if body is None else "POST",
+                target,
+                body and json.dumps(body),
+                {"Content-Type": "application/json"} | headers,
+            )
             response = connection.getresponse()
             return response.status, response.read()
 

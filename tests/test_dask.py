@@ -16,7 +16,10 @@ ROWS = np.random.default_rng(1).gamma(4, size=(6000, 4)).astype(np.float32)
 
 @pytest.fixture(scope="module", autouse=True)
 def client():
-    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster, Client(cluster) as client:
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster,
+        Client(cluster) as client,
+    ):
         yield client
 
 

@@ -63,7 +63,14 @@ def test_files_and_results_are_the_commands(capture, tmp_path):
 
 def test_any_layout_gives_the_same_and_float32_is_not_copied():
     detector = SomDetector().fit(ROWS)
-    for rows in [ROWS.astype(float), np.asfortranarray(ROWS), ROWS.astype(">f4"), ROWS.repeat(2, axis=1)[:, ::2], ROWS.tolist(), pd.DataFrame(ROWS)]:
+    for rows in [
+        ROWS.astype(float),
+        np.asfortranarray(ROWS),
+        ROWS.astype(">f4"),
+        ROWS.repeat(2, axis=1)[:, ::2],
+        ROWS.tolist(),
+        pd.DataFrame(ROWS),
+    ]:
         assert (detector.score_samples(rows) == detector.score_samples(ROWS)).all()
     assert detector.predict(np.ma.masked_all((1, 5))).tolist() == [-1]
     many = np.tile(ROWS, (200, 1))

@@ -40,11 +40,16 @@ def label_images(run, folder):
 def test_tables_hold_every_cell_and_keep_formulas_as_text(run, tmp_path):
     cells = run.cells
     command("export", run, "-o", tmp_path / "cells.csv")
-    assert pd.read_csv(tmp_path / "cells.csv").reviewed_class.tolist() == cells.reviewed_class.replace(ODD, f"'{ODD}").tolist()
+    assert (
+        pd.read_csv(tmp_path / "cells.csv").reviewed_class.tolist()
+        == cells.reviewed_class.replace(ODD, f"'{ODD}").tolist()
+    )
     run.export(tmp_path / "cells.fcs")
     flow = flowio.FlowData(str(tmp_path / "cells.fcs"))
     events = pd.DataFrame(np.reshape(flow.events, (-1, flow.channel_count)), columns=flow.pnn_labels)
-    assert flow.version == "3.1" and (events[["id", "x", "outlier_score"]] == cells[["id", "x", "outlier_score"]]).all(axis=None)
+    assert flow.version == "3.1" and (events[["id", "x", "outlier_score"]] == cells[["id", "x", "outlier_score"]]).all(
+        axis=None
+    )
     assert [flow.text[f"leukos_class_{code:.0f}"] for code in events.reviewed_class] == cells.reviewed_class.tolist()
     assert (events.max() < flow.pnr_values).all()
 
@@ -59,7 +64,11 @@ def test_masks_geojson_and_coco_agree_with_each_other_and_the_table(run, tmp_pat
         assert feature["geometry"].get("plane", {"t": 0})["t"] == cell.frame
         if "nucleusGeometry" in feature:
             nucleus = shapely.geometry.shape(feature["nucleusGeometry"])
-            assert nucleus.is_valid and outline.covers(nucleus) and nucleus.area == pytest.approx(cell.nucleus_area_px, rel=0.06)
+            assert (
+                nucleus.is_valid
+                and outline.covers(nucleus)
+                and nucleus.area == pytest.approx(cell.nucleus_area_px, rel=0.06)
+            )
         if cell.reviewed_class == "rejected":
             assert not mask.any() and cell.id + 1 not in coco.anns
         elif not cell.at_edge and cell.id % 5 == 0:
@@ -81,7 +90,10 @@ def test_the_cleaned_data_and_its_list_account_for_every_cell(run, tmp_path):
     stack, files = np.load(tmp_path / "c.npy"), sorted((tmp_path / "clean").glob("*/*"))
     with h5py.File(tmp_path / "a.h5") as hdf5, np.load(tmp_path / "b.npz") as npz:
         assert set(hdf5) == set(npz) and all(np.array_equal(hdf5[name][()], npz[name]) for name in npz)
-        assert hdf5["label"].asstr()[()].tolist() == kept.reviewed_class.tolist() and npz["id"].tolist() == kept.id.tolist()
+        assert (
+            hdf5["label"].asstr()[()].tolist() == kept.reviewed_class.tolist()
+            and npz["id"].tolist() == kept.id.tolist()
+        )
     assert len(files) == len(stack) == len(kept) and "_a_____b_" in {file.parent.name for file in files}
     if stack.ndim == 3:
         np.testing.assert_allclose(stack.max(axis=(1, 2)) * 0.53 / (2 * np.pi), kept.optical_height_max_um, rtol=1e-5)

@@ -22,7 +22,10 @@ def assert_same_numbers(found, expected):
 
 def test_measuring_paths_and_arrays_equals_the_command(capture):
     expected, frames = table("measure", capture), np.load(capture)["phase"]
-    for found in [leukos.measure(capture), *(leukos.measure(given, **OPTICS) for given in (frames, np.asfortranarray(frames, float), list(frames)))]:
+    for found in [
+        leukos.measure(capture),
+        *(leukos.measure(given, **OPTICS) for given in (frames, np.asfortranarray(frames, float), list(frames))),
+    ]:
         assert_same_numbers(found, expected)
 
 
@@ -60,14 +63,21 @@ def test_a_run_from_an_array_opens_as_a_table_and_shows_its_report(capture, phas
 def test_stained_cells_from_paths_and_arrays_equal_the_command(data, tmp_path):
     files = sorted((data / "smear/jtsc/crops").glob("*/*"))[::30]
     arrays, expected = [np.asarray(Image.open(file).convert("RGB")) for file in files], table("classify", *files)
-    for given in [files, arrays, [array / 255 for array in arrays], [array.astype(np.uint16) * 257 for array in arrays]]:
+    for given in [
+        files,
+        arrays,
+        [array / 255 for array in arrays],
+        [array.astype(np.uint16) * 257 for array in arrays],
+    ]:
         found = leukos.classify(given)
         assert_same_numbers(found, expected)
         assert found["class"].tolist() == expected["class"].tolist()
     assert leukos.classify(np.stack(arrays[:1] * 3)).confidence.tolist() == [found.confidence[0]] * 3
     for method in ["learned", "paper"]:
         command("segment", files[0], "--method", method, "-o", tmp_path)
-        assert (leukos.segment(arrays[0], method=method) == np.asarray(Image.open(tmp_path / f"{files[0].stem}.png"))).all()
+        assert (
+            leukos.segment(arrays[0], method=method) == np.asarray(Image.open(tmp_path / f"{files[0].stem}.png"))
+        ).all()
     embeddings = leukos.embed([*arrays, np.full((99, 99, 3), 240, np.uint8)])
     np.testing.assert_allclose(np.linalg.norm(embeddings, axis=1), [1] * len(files) + [np.nan], rtol=1e-5)
     assert leukos.evaluate(arrays, labels=expected.likeliest).accuracy.item() == 1
@@ -75,7 +85,9 @@ def test_stained_cells_from_paths_and_arrays_equal_the_command(data, tmp_path):
 
 
 def example(name, *arguments):
-    return subprocess.run([sys.executable, ROOT / "examples" / name, *arguments], check=True, capture_output=True, text=True).stdout
+    return subprocess.run(
+        [sys.executable, ROOT / "examples" / name, *arguments], check=True, capture_output=True, text=True
+    ).stdout
 
 
 def test_the_first_example_flags_its_faults(tmp_path):

@@ -29,7 +29,9 @@ def tabs(browser):
     def open_tab(server):
         page = context.new_page()
         page.on("pageerror", lambda error: faults.append(error))
-        page.on("request", lambda request: request.url.startswith((server.address, "blob:")) or faults.append(request.url))
+        page.on(
+            "request", lambda request: request.url.startswith((server.address, "blob:")) or faults.append(request.url)
+        )
         page.goto(server.address)
         expect(page.locator("#total")).to_contain_text("cell")
         return page
@@ -48,7 +50,9 @@ def id_of(page, position):
 
 
 def after(page, name):
-    return page.locator("#differential tr", has=page.get_by_role("rowheader", name=name, exact=True)).locator("td").nth(1)
+    return (
+        page.locator("#differential tr", has=page.get_by_role("rowheader", name=name, exact=True)).locator("td").nth(1)
+    )
 
 
 def drag(page, selector, *points):
@@ -121,7 +125,10 @@ def test_dragging_the_threshold_moves_the_count_and_shows_both_sides(tabs, phase
         expect(page.locator("#saved")).to_contain_text("Saved: threshold")
         scores, threshold = phase_run.cells.outlier_score, phase_run.summary["review"]["threshold"]
         expect(after(page, "flagged")).to_have_text(str((scores > threshold).sum()))
-        for side, nearest in [("above", scores[scores > threshold].idxmin()), ("below", scores[scores <= threshold].idxmax())]:
+        for side, nearest in [
+            ("above", scores[scores > threshold].idxmin()),
+            ("below", scores[scores <= threshold].idxmax()),
+        ]:
             expect(page.locator(f"#{side} img").first).to_have_attribute("alt", f"Cell {nearest}")
 
 

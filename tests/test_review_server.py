@@ -23,11 +23,22 @@ def test_only_the_printed_address_gets_in_and_only_to_the_run(phase_run):
         assert server.request("", Origin=f"http://{own}")[0] == 200
         for path in ["/", "/api/overview", "/thumbnail/0", f"{server.parts.path[:-2]}/api/overview"]:
             assert server.request(path)[0] == 403
-        for headers in [{"Host": f"lab.example:{server.parts.port}"}, {"Origin": "http://lab.example"}, {"Origin": "null"}, {"Origin": "http://127.0.0.1:1"}]:
+        for headers in [
+            {"Host": f"lab.example:{server.parts.port}"},
+            {"Origin": "http://lab.example"},
+            {"Origin": "null"},
+            {"Origin": "http://127.0.0.1:1"},
+        ]:
             assert server.request("api/correct", change, **headers)[0] == 403
         for path in ["run.sqlite", "../run.sqlite", "export/..%2Frun.sqlite", "field/600", "thumbnail/-1"]:
             assert 400 <= server.request(path)[0] < 500
-        for wrong in [{"cells": [600]}, {"class": " "}, {"class": "a\nb"}, {"action": "undo", "of": 1}, {"action": "threshold", "score": 0}]:
+        for wrong in [
+            {"cells": [600]},
+            {"class": " "},
+            {"class": "a\nb"},
+            {"action": "undo", "of": 1},
+            {"action": "threshold", "score": 0},
+        ]:
             assert server.request("api/correct", change | wrong)[0] == 422
     assert "review" not in phase_run.summary
 
@@ -42,9 +53,14 @@ def test_a_kill_loses_nothing_that_was_answered(phase_run):
                 saved.append(number)
     phase_run.export(phase_run.folder / "record.csv", "corrections")
     record = pd.read_csv(phase_run.folder / "record.csv")
-    assert len(saved) > 5 and {(f"class_{number // 600}", number % 600) for number in saved} <= set(zip(record.value, record.id, strict=True))
+    assert len(saved) > 5 and {(f"class_{number // 600}", number % 600) for number in saved} <= set(
+        zip(record.value, record.id, strict=True)
+    )
     assert set(record.author) == {"tester"} and pd.to_datetime(record.time).is_monotonic_increasing
-    with contextlib.closing(sqlite3.connect(phase_run.folder / "run.sqlite")) as database, pytest.raises(sqlite3.IntegrityError):
+    with (
+        contextlib.closing(sqlite3.connect(phase_run.folder / "run.sqlite")) as database,
+        pytest.raises(sqlite3.IntegrityError),
+    ):
         database.execute("DELETE FROM corrections")
 
 
@@ -57,7 +73,11 @@ def test_corrections_reach_the_views_and_survive_a_new_analysis(capture, phase_r
         assert "open in another" in command("analyze", capture, "-o", phase_run, status=1).stderr
         server.process.send_signal(signal.SIGINT)
         assert server.process.wait() == 0
-    assert pd.read_csv(phase_run.folder / "cells.csv").reviewed_class[[5, 9, 599]].tolist() == ["monocyte", "rejected", "rejected"]
+    assert pd.read_csv(phase_run.folder / "cells.csv").reviewed_class[[5, 9, 599]].tolist() == [
+        "monocyte",
+        "rejected",
+        "rejected",
+    ]
     assert "tester labelled or rejected 3 cells" in (phase_run.folder / "report.html").read_text()
     assert phase_run.cells.drop(columns="reviewed_class").equals(before.drop(columns="reviewed_class"))
 
@@ -91,9 +111,19 @@ def test_a_data_set_keeps_its_labels_and_shows_wrong_ones_and_copies(data, tmp_p
     run = leukos.analyze(cells, tmp_path / "run", crops=True)
     names = run.cells.source.str.removeprefix(f"{cells}/")
     with Server(run) as server:
-        wrong, copies = (names[json.loads(server.request("api/ids", {"filter": {"show": show}, "from": 0, "to": 99})[1])].tolist() for show in ("mislabelled", "duplicates"))
+        wrong, copies = (
+            names[json.loads(server.request("api/ids", {"filter": {"show": show}, "from": 0, "to": 99})[1])].tolist()
+            for show in ("mislabelled", "duplicates")
+        )
     assert wrong == ["lymph/wrong.jpg"]
     assert sorted(copies) == ["My Blasts/smaller.png", "Neutrophils/2.jpg", "lymph/1.jpg", "lymph/turned.jpg"]
     run.export(tmp_path / "clean")
-    assert {folder.name: len(list(folder.iterdir())) for folder in (tmp_path / "clean").glob("*/")} == {"lymphocyte": 16, "my_blasts": 15, "neutrophil": 13}
-    assert pd.read_csv(tmp_path / "clean/left-out.csv").why.value_counts().to_dict() == {"duplicate with another class": 2, "duplicate": 1}
+    assert {folder.name: len(list(folder.iterdir())) for folder in (tmp_path / "clean").glob("*/")} == {
+        "lymphocyte": 16,
+        "my_blasts": 15,
+        "neutrophil": 13,
+    }
+    assert pd.read_csv(tmp_path / "clean/left-out.csv").why.value_counts().to_dict() == {
+        "duplicate with another class": 2,
+        "duplicate": 1,
+    }

@@ -17,7 +17,18 @@ if TYPE_CHECKING:
     from leukos.smear import classify, embed, evaluate, segment, train
 
 __all__ = [
-    "Run", "SomDetector", "__version__", "analyze", "classify", "embed", "errors", "evaluate", "measure", "segment", "simulate", "train",
+    "Run",
+    "SomDetector",
+    "__version__",
+    "analyze",
+    "classify",
+    "embed",
+    "errors",
+    "evaluate",
+    "measure",
+    "segment",
+    "simulate",
+    "train",
 ]
 
 # The command starts through this package, and should not wait for pandas and scikit-learn.

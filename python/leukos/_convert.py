@@ -48,7 +48,7 @@ def paths(source: Paths) -> list[AnyPath]:
 def contiguous(array: ArrayLike, dtype: type[np.generic]) -> NDArray[Any]:
     """The array itself where it is already so. Masked values become NaN."""
     if isinstance(array, np.ma.MaskedArray) and dtype is np.float32:
-        array = array.astype(dtype).filled(np.nan)
+        array = np.ma.filled(array.astype(dtype), np.nan)
     return np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY"])
 
 
@@ -71,7 +71,10 @@ def picture(image: ArrayLike) -> NDArray[np.uint8]:
     """Floats are from 0 to 1, or to 255. Integers past 255 have 10, 12, 14 or 16 bits. Alpha lets white through."""
     array = np.asarray(image)
     if array.ndim != 3 or array.shape[2] not in (3, 4) or not array.size or array.dtype.kind not in "uif":
-        raise InputError(f"the picture is {array.dtype} of shape {array.shape}\n  give numbers as (rows, columns, 3), in the order red, green, blue")
+        raise InputError(
+            f"the picture is {array.dtype} of shape {array.shape}\n"
+            "  give numbers as (rows, columns, 3), in the order red, green, blue"
+        )
     if array.dtype != np.uint8 or array.shape[2] == 4:
         brightest = array[..., :3].max()
         scales = [1.0] * (array.dtype.kind == "f") + [255, 1023, 4095, 16383, 65535]

@@ -22,26 +22,41 @@ from leukos.errors import DamagedFileError, FileError
 # About this many rows set the threshold.
 _CALIBRATION_ROWS = 200_000
 # Columns in which some partition may lack a value.
-_NULLABLE = {"node": "Int64", "outlier": "boolean", "nucleus_pieces": "Int64"} | {f"{part}_area_px": "Int64" for part in ("cell", "nucleus", "hull", "roc")}
+_NULLABLE = {"node": "Int64", "outlier": "boolean", "nucleus_pieces": "Int64"} | {
+    f"{part}_area_px": "Int64" for part in ("cell", "nucleus", "hull", "roc")
+}
 
 
 def measure(inputs: Paths, *, files_per_task: int = 1, sample_by: str = "file", **options: Any) -> dd.DataFrame:
-    """`leukos.measure` on files that every worker can read, lazily. It has no `id`, which would need all counts first."""
+    """`leukos.measure` on files that every worker can read, lazily. It has no `id`, which needs all counts first."""
     files = _leukos.samples(_convert.paths(inputs), sample_by, _convert.words(**options))
     blank = phase.measure(np.zeros((8, 8)), pixel_size=1, wavelength=500, features=options.get("features", "all"))
     return _from_files(functools.partial(phase.measure, **options), files, files_per_task, blank)
 
 
-def classify(inputs: Paths, *, files_per_task: int = 256, sample_by: str = "folder", model: AnyPath | None = None) -> dd.DataFrame:
+def classify(
+    inputs: Paths, *, files_per_task: int = 256, sample_by: str = "folder", model: AnyPath | None = None
+) -> dd.DataFrame:
     """`leukos.classify` on files that every worker can read, lazily. It has no `id`."""
     files = _leukos.samples(_convert.paths(inputs), sample_by, None)
-    return _from_files(functools.partial(smear.classify, model=model), files, files_per_task, smear.classify([], model=model))
+    return _from_files(
+        functools.partial(smear.classify, model=model), files, files_per_task, smear.classify([], model=model)
+    )
 
 
-def _from_files(job: Callable[..., pd.DataFrame], files: list[tuple[Path, str]], per_task: int, blank: pd.DataFrame) -> dd.DataFrame:
+def _from_files(
+    job: Callable[..., pd.DataFrame], files: list[tuple[Path, str]], per_task: int, blank: pd.DataFrame
+) -> dd.DataFrame:
     meta = _steady(blank.drop(columns="id"))
-    groups = [{str(path.absolute()): (str(path), sample) for path, sample in files[first : first + per_task]} for first in range(0, len(files), per_task)]
-    return dd.from_delayed([dask.delayed(_read)(job, dask.delayed(group, traverse=False), meta) for group in groups], meta, verify_meta=False)
+    groups = [
+        {str(path.absolute()): (str(path), sample) for path, sample in files[first : first + per_task]}
+        for first in range(0, len(files), per_task)
+    ]
+    return dd.from_delayed(
+        [dask.delayed(_read)(job, dask.delayed(group, traverse=False), meta) for group in groups],
+        meta,
+        verify_meta=False,
+    )
 
 
 def _read(job: Callable[..., pd.DataFrame], files: dict[str, tuple[str, str]], meta: pd.DataFrame) -> pd.DataFrame:
@@ -51,7 +66,10 @@ def _read(job: Callable[..., pd.DataFrame], files: dict[str, tuple[str, str]], m
     except (DamagedFileError, FileError) as error:
         _convert.warn_of([(path, str(error)) for path in files])
         return meta
-    names = {column: table["source"].map({path: given[part] for path, given in files.items()}) for part, column in enumerate(["source", "sample"])}
+    names = {
+        column: table["source"].map({path: given[part] for path, given in files.items()})
+        for part, column in enumerate(["source", "sample"])
+    }
     return table.drop(columns="id").assign(**names).astype(meta.dtypes)
 
 
@@ -79,8 +97,13 @@ def fit(detector: SomDetector, X: Any) -> SomDetector:
     for epoch in range(core.epochs()):
         shared = dask.delayed(core)
         core = core.updated(_merged([shared.sums(part) for part in parts], _leukos.merge_sums).compute(), epoch)
-    samples = dask.compute(*(dask.delayed(_sample)(part, _CALIBRATION_ROWS / count, seed) for seed, part in enumerate(parts)))
-    cells = Cells(np.concatenate([sample.rows for sample in samples]), optics=[optics for sample in samples for optics in sample.optics])
+    samples = dask.compute(
+        *(dask.delayed(_sample)(part, _CALIBRATION_ROWS / count, seed) for seed, part in enumerate(parts))
+    )
+    cells = Cells(
+        np.concatenate([sample.rows for sample in samples]),
+        optics=[optics for sample in samples for optics in sample.optics],
+    )
     return detector._adopt(core.calibrated(cells), named=names is not None)
 
 

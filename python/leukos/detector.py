@@ -47,7 +47,9 @@ class Cells:
             raise InputError(f"X has no column named {missing[0]}\n  its columns are: {', '.join(table.columns)}")
         cells = cls(table[list(names)].to_numpy(np.float32, na_value=np.nan))
         if "defocus_score" in table.columns:
-            cells.defocus = _convert.contiguous(table["defocus_score"].to_numpy(np.float32, na_value=np.nan), np.float32)
+            cells.defocus = _convert.contiguous(
+                table["defocus_score"].to_numpy(np.float32, na_value=np.nan), np.float32
+            )
         if all(name in table.columns for name in _OPTICS):
             cells.optics = table[_OPTICS].dropna().drop_duplicates().to_numpy(float).tolist()
         return cells
@@ -157,7 +159,9 @@ class SomDetector(OutlierMixin, BaseEstimator):
     def _words(self) -> list[str]:
         options = self.get_params(deep=False)
         seed, _ = options.pop("random_state"), options.pop("columns")
-        return _convert.words(**options, seed=seed if isinstance(seed, int | np.integer) else check_random_state(seed).randint(2**31))
+        return _convert.words(
+            **options, seed=seed if isinstance(seed, int | np.integer) else check_random_state(seed).randint(2**31)
+        )
 
     def _pick(self, table: Any) -> list[str] | None:
         """The columns to fit on; `None` for a table without names."""
@@ -171,8 +175,13 @@ class SomDetector(OutlierMixin, BaseEstimator):
         return _leukos.pick_measurements(numeric, self._words()) or numeric or list(table.columns)
 
     def _adopt(self, core: _leukos.Detector, named: bool) -> Self:
-        self._core, self.n_features_in_, self.threshold_, self.offset_ = core, len(core.columns()), core.threshold(), -1.0
-        vars(self).pop("feature_names_in_", None)
+        self._core, self.n_features_in_, self.threshold_, self.offset_ = (
+            core,
+            len(core.columns()),
+            core.threshold(),
+            -1.0,
+        )
+        self.__dict__.pop("feature_names_in_", None)
         if named:
             self.feature_names_in_ = np.array(core.columns(), object)
         return self
@@ -187,11 +196,13 @@ class SomDetector(OutlierMixin, BaseEstimator):
         names = self._fitted.columns()
         cells = Cells.of(table, names if hasattr(self, "feature_names_in_") else None)
         if cells.rows.shape[1] != len(names):
-            raise InputError(f"X has {cells.rows.shape[1]} features, but SomDetector is expecting {len(names)} features as input")
+            raise InputError(
+                f"X has {cells.rows.shape[1]} features, but SomDetector is expecting {len(names)} features as input"
+            )
         return cells
 
     def fit(self, X: ArrayLike, y: object = None, labels: Iterable[object] | None = None) -> Self:
-        """Fits on rows that are taken as normal. NaN is a missing value. `y` is ignored, and `labels` name the nodes."""
+        """Fits on rows that are taken as normal. NaN is a missing value. `y` is ignored; `labels` name the nodes."""
         names = self._pick(X)
         cells = Cells.of(X, names)
         if len(cells.rows) == 1:
@@ -260,7 +271,9 @@ class SomDetector(OutlierMixin, BaseEstimator):
         labels = self._fitted.labels()
         return None if labels is None else np.array(labels, object).reshape(self._fitted.shape())
 
-    def plot(self, X: ArrayLike | None = None, labels: Iterable[object] | None = None, output: AnyPath | None = None) -> Figure:
+    def plot(
+        self, X: ArrayLike | None = None, labels: Iterable[object] | None = None, output: AnyPath | None = None
+    ) -> Figure:
         """The distance map, hits by label, component planes and errors, of `X` or else of the reference.
 
         `output` also saves it, as .svg, .png or .html.
@@ -286,7 +299,17 @@ class SomDetector(OutlierMixin, BaseEstimator):
         core = _leukos.Detector.open(path)
         stored, names = json.loads(core.settings()), core.columns()
         rule, named = stored["threshold"], names != numbered(len(names))
-        same = ["preset", "epochs", "scaling", "topology", "toroidal", "neighbourhood", "algorithm", "sigma", "learning_rate"]
+        same = [
+            "preset",
+            "epochs",
+            "scaling",
+            "topology",
+            "toroidal",
+            "neighbourhood",
+            "algorithm",
+            "sigma",
+            "learning_rate",
+        ]
         return cls(
             **{name: stored[name] for name in same},
             shape=(core.shape()[0], core.shape()[1]),

@@ -31,7 +31,9 @@ def measure(
     `masks` has the frames' shape, and holds 0 for the background and a number for each object, as Cellpose gives
     them. Each number's largest piece is measured, with its holes filled, and the column `mask_label` says which it was.
     """
-    words = _convert.words(pixel_size=pixel_size, wavelength=wavelength, background=background, features=features, **options)
+    words = _convert.words(
+        pixel_size=pixel_size, wavelength=wavelength, background=background, features=features, **options
+    )
     paths, frames = _convert.listed(frames)
     if paths is not None and masks is None:
         columns, skipped = _leukos.measure_files(paths, sample_by, words)
@@ -53,10 +55,14 @@ def phase_array(frames: NDArray[np.generic], options: dict[str, object]) -> NDAr
 def _labels(masks: ArrayLike) -> NDArray[np.uint32]:
     given = np.asarray(masks)
     if given.dtype.kind not in "uif" or not np.array_equal(given, labels := np.nan_to_num(given).astype(np.uint32)):
-        raise InputError("the masks are not labels\n  give 0 for the background, and a whole number above it for each object")
+        raise InputError(
+            "the masks are not labels\n  give 0 for the background, and a whole number above it for each object"
+        )
     return _convert.stack(labels, np.uint32)
 
 
-def simulate(output: AnyPath, *, cells: int = 3000, faults: float = 0.2, kinds: Sequence[str] = (), seed: int = 0) -> pd.DataFrame:
+def simulate(
+    output: AnyPath, *, cells: int = 3000, faults: float = 0.2, kinds: Sequence[str] = (), seed: int = 0
+) -> pd.DataFrame:
     """Writes a simulated flow capture (.tif, .npz or .npy), and returns its ground truth, which also lies beside it."""
     return pd.read_csv(Path(_leukos.simulate(output, cells, faults, kinds, seed)))

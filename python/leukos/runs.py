@@ -17,7 +17,7 @@ from leukos.phase import phase_array
 
 
 class Run:
-    """A folder that `analyze` wrote. Each attribute reads it anew, so it follows a review. A notebook shows its report."""
+    """A folder that `analyze` wrote. Attributes read it anew, so they follow a review. Notebooks show its report."""
 
     def __init__(self, folder: AnyPath) -> None:
         self.folder = Path(folder).absolute()
@@ -36,7 +36,11 @@ class Run:
     @property
     def differential(self) -> pd.DataFrame:
         """A row for each sample and class, after review if there has been one, with exact 95% intervals in percent."""
-        lines = [{"sample": sample["name"]} | line for sample in self.summary["samples"] for line in sample.get("reviewed", sample)["differential"]]
+        lines = [
+            {"sample": sample["name"]} | line
+            for sample in self.summary["samples"]
+            for line in sample.get("reviewed", sample)["differential"]
+        ]
         return pd.DataFrame(lines, columns=["sample", "class", "count", "percent", "low", "high"])
 
     def export(self, output: AnyPath, format: str | None = None) -> None:
@@ -54,7 +58,8 @@ class Run:
 
     def _repr_html_(self) -> str:
         report = html.escape((self.folder / "report.html").read_text(encoding="utf-8"))
-        return f'<iframe sandbox srcdoc="{report}" title="Leukos report" style="width: 100%; height: 640px; border: 0"></iframe>'
+        style = "width: 100%; height: 640px; border: 0"
+        return f'<iframe sandbox srcdoc="{report}" title="Leukos report" style="{style}"></iframe>'
 
 
 def analyze(
@@ -75,7 +80,15 @@ def analyze(
     that a review can show each cell in its field.
     """
     references = None if reference is None else _convert.paths(reference)
-    words = _convert.words(crops=crops, model=model, detector=detector, reference=references, pixel_size=pixel_size, wavelength=wavelength, **options)
+    words = _convert.words(
+        crops=crops,
+        model=model,
+        detector=detector,
+        reference=references,
+        pixel_size=pixel_size,
+        wavelength=wavelength,
+        **options,
+    )
     paths, arrays = _convert.listed(inputs)
     saved = [] if paths else _saved(arrays, Path(output), options)
     try:
@@ -91,7 +104,7 @@ def _saved(arrays: Any, run: Path, options: dict[str, object]) -> list[tuple[Pat
     """Each file, and whether it is new. Names follow the content, so no correction ever points at another picture."""
     shape = np.shape(arrays[0] if isinstance(arrays, list) and arrays else arrays)
     is_colour = len(shape) >= 3 and shape[-1] in (3, 4)
-    parts = _convert.pictures(arrays) if is_colour else [phase_array(np.asanyarray(arrays), options)]
+    parts: list[Any] = _convert.pictures(arrays) if is_colour else [phase_array(np.asanyarray(arrays), options)]
     files = []
     for index, part in enumerate(parts):
         path = run / "arrays" / f"{index}-{hashlib.sha256(part).hexdigest()[:12]}.{'png' if is_colour else 'npy'}"

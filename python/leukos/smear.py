@@ -31,7 +31,9 @@ def _opened(model: str | None, stamp: object) -> _leukos.Classifier:
 def _classifier(model: AnyPath | None) -> _leukos.Classifier:
     """A model stays open until its file changes or the process forks."""
     status = os.stat(model) if model is not None and os.path.exists(model) else None
-    return _opened(None if model is None else os.fspath(model), (os.getpid(), status and (status.st_ino, status.st_mtime_ns)))
+    return _opened(
+        None if model is None else os.fspath(model), (os.getpid(), status and (status.st_ino, status.st_mtime_ns))
+    )
 
 
 def _pictures(images: Source) -> list[AnyPath] | list[NDArray[np.uint8]]:
@@ -56,16 +58,21 @@ def embed(images: Source, *, model: AnyPath | None = None) -> NDArray[np.float32
 def segment(
     images: Source, *, model: AnyPath | None = None, method: str = "learned", crops: bool = False
 ) -> NDArray[np.uint8] | list[NDArray[np.uint8]]:
-    """Masks at the pictures' sizes: 255 nucleus, 128 cytoplasm, 0 elsewhere. One array or file gives one, and others a list.
+    """Masks at the pictures' sizes: 255 nucleus, 128 cytoplasm, 0 elsewhere.
 
-    `crops` outlines only the cell in the middle. `method="paper"` thresholds a picture of one cell, for its nucleus alone.
+    One array or file gives one mask, and others a list. `crops` outlines only the cell in the middle.
+    `method="paper"` thresholds a picture of one cell, for its nucleus alone.
     """
     if method not in ("learned", "paper"):
         raise SettingError(f"{method} is no method\n  choose learned or paper")
     pictures = _pictures(images)
     found = _leukos.threshold(pictures) if method == "paper" else _classifier(model).segment(pictures, crops)
     masks = [np.frombuffer(levels, np.uint8).reshape(height, width) for height, width, levels in found]
-    is_one = os.path.isfile(images) if isinstance(images, str | os.PathLike) else _convert.is_one_picture(images) and not isinstance(pictures[0], str | os.PathLike)
+    is_one = (
+        os.path.isfile(images)
+        if isinstance(images, str | os.PathLike)
+        else _convert.is_one_picture(images) and not isinstance(pictures[0], str | os.PathLike)
+    )
     return masks[0] if is_one else masks
 
 
@@ -86,7 +93,9 @@ def _datasets(data: Source, labels: Iterable[object] | None) -> Iterator[list[An
             rows = csv.writer(table)
             rows.writerow(["path", "label"])
             for index, (picture, name) in enumerate(zip(pictures, names, strict=True)):
-                path = Path(picture).absolute() if isinstance(picture, str | os.PathLike) else Path(folder, f"{index}.png")
+                path = (
+                    Path(picture).absolute() if isinstance(picture, str | os.PathLike) else Path(folder, f"{index}.png")
+                )
                 if isinstance(picture, np.ndarray):
                     _leukos.write_picture(picture, path)
                 rows.writerow([path, name])
@@ -108,7 +117,7 @@ def train(
 ) -> Path:
     """Trains a model, writes it to `output` with its curves beside it, and returns that path.
 
-    `data` is folders of class folders, tables of `path` and `label`, or reviewed runs; or pictures, with their `labels`.
+    `data` is folders of class folders, tables of `path` and `label`, or reviewed runs; or pictures with `labels`.
     `from_model="built-in"` adapts the built-in model. The same call resumes after an interruption.
     """
     options |= {"from": from_model}
