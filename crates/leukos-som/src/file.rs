@@ -25,7 +25,7 @@ struct Header {
 }
 
 impl Header {
-    fn tensors(&self) -> [(&'static str, Vec<usize>); 8] {
+    fn tensors(&self) -> [(&'static str, Vec<usize>); 9] {
         let (columns, [across, down]) = (self.columns.len(), self.lattice.into());
         let weighted = usize::from(self.fitting.settings.is_weighted() && self.fitting.rows > 0);
         let own_thresholds = if self.fitting.settings.threshold == Threshold::NodeMad { across } else { 0 };
@@ -39,6 +39,7 @@ impl Header {
             ("factors", vec![weighted * across, down, columns]),
             ("tails", vec![weighted * 3, columns]),
             ("excess", vec![weighted * 2]),
+            ("vacancy", vec![weighted * across, down]),
         ]
     }
 }
@@ -58,7 +59,7 @@ impl Detector {
             conditions: self.conditions.clone(),
             fitting: self.fitting.clone(),
         };
-        let Weighting { factors, tails, excess } = &self.weighting.clone().unwrap_or_default();
+        let Weighting { factors, tails, excess, vacancy } = &self.weighting.clone().unwrap_or_default();
         let values = [
             self.map.weights(),
             &self.scaler.offset,
@@ -68,6 +69,7 @@ impl Detector {
             factors,
             tails,
             excess,
+            vacancy,
         ];
         let mut views = Vec::new();
         for ((name, shape), values) in
@@ -100,7 +102,7 @@ impl Detector {
             return Err(damaged("its description contradicts itself"));
         }
         let tensors = SafeTensors::deserialize(bytes).map_err(damaged)?;
-        let [weights, offset, scale, whitening, thresholds, factors, tails, excess] =
+        let [weights, offset, scale, whitening, thresholds, factors, tails, excess, vacancy] =
             header.tensors().map(|(name, shape)| {
                 if shape.contains(&0) {
                     return Ok(Vec::new());
@@ -121,8 +123,9 @@ impl Detector {
         let mut detector = Self::new(columns, Scaler::new(offset?, scale?, whitening?), map, fitting);
         (detector.threshold, detector.node_thresholds, detector.conditions) =
             (threshold, thresholds?, conditions);
-        detector.weighting = Some(Weighting { factors: factors?, tails: tails?, excess: excess? })
-            .filter(|weighting| !weighting.factors.is_empty());
+        detector.weighting =
+            Some(Weighting { factors: factors?, tails: tails?, excess: excess?, vacancy: vacancy? })
+                .filter(|weighting| !weighting.factors.is_empty());
         Ok(detector)
     }
 }

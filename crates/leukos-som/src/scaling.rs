@@ -6,14 +6,11 @@ use fearless_simd::{Level, dispatch, f32x16, prelude::*};
 use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
 
-use crate::Moments;
 use crate::codebook::{Codebook, LANES};
 use crate::map::ROWS_PER_TASK;
 use crate::moments::Spread;
 use crate::search::products::{GROUPS, multiply};
-
-/// Added to each variance before whitening, so that directions of mere noise are not blown up.
-const REGULARISER: f64 = 0.1;
+use crate::{Moments, Settings};
 
 named! {
     /// How columns are scaled before distances are taken.
@@ -51,7 +48,11 @@ impl Scaler {
     }
 
     /// Also says how the scaled rows are spread.
-    pub fn fit(scaling: Scaling, moments: &Moments, least_deviations: &[f32]) -> (Self, Spread) {
+    pub fn fit(
+        &Settings { scaling, regulariser, .. }: &Settings,
+        moments: &Moments,
+        least_deviations: &[f32],
+    ) -> (Self, Spread) {
         let limits = |column: usize| {
             let [low, high] = moments.ranges[column];
             let (offset, scale) = match scaling {
@@ -75,7 +76,7 @@ impl Scaler {
         let mut whitening = Vec::new();
         if scaling == Scaling::Whiten {
             let mut inverse = DMatrix::identity(dimensions, dimensions);
-            let root = nalgebra::Cholesky::new_unchecked(covariance + REGULARISER * &inverse);
+            let root = nalgebra::Cholesky::new_unchecked(covariance + regulariser * &inverse);
             root.l_dirty().solve_lower_triangular_mut(&mut inverse);
             // Whitening leaves the components nearly equal, so the map starts on those of before.
             for (variance, direction) in &mut spread.components {

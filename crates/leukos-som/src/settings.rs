@@ -87,7 +87,7 @@ impl PartialEq for Interrupt {
 pub struct Settings {
     /// Decides the schedule, and whether labels are balanced.
     pub preset: Preset,
-    /// `None` takes about `5√rows` nodes, or by default at most one for 12 rows, with sides in the ratio of the two largest variances.
+    /// `None` takes about `5√rows` nodes, or by default at most one for three to six rows, with sides in the ratio of the two largest variances.
     pub shape: Option<Shape>,
     /// How nodes touch.
     pub topology: Topology,
@@ -107,6 +107,9 @@ pub struct Settings {
     pub learning_rate: Option<f32>,
     /// How columns are scaled.
     pub scaling: Scaling,
+    /// Added to each variance before whitening, so that directions of mere noise are not blown up. Less
+    /// suits outliers that break correlations, and more those of another class.
+    pub regulariser: f64,
     /// By column, the least that standard scaling and whitening divide by. It keeps a column that barely
     /// varies in the reference from making trifles into outliers.
     pub least_deviations: BTreeMap<String, f32>,
@@ -146,6 +149,7 @@ impl Settings {
             sigma: None,
             learning_rate: None,
             scaling,
+            regulariser: 0.5,
             least_deviations: BTreeMap::new(),
             trim: preset == Preset::Default,
             threshold,
@@ -164,6 +168,7 @@ impl Settings {
             _ if self.sigma.is_some_and(|sigma| !(0.01..=1e4).contains(&sigma)) => {
                 "sigma is a width from 0.01 to 10000 nodes".into()
             }
+            _ if !(1e-3..=1e3).contains(&self.regulariser) => "the regulariser is from 0.001 to 1000".into(),
             _ if self.learning_rate.is_some_and(|rate| !(rate > 0.0 && rate <= 1.0)) => {
                 "the learning rate is above 0 and up to 1".into()
             }

@@ -190,6 +190,10 @@ impl Detector {
             sums.blend(1.0, &known);
             map.update(&sums, crate::Neighbourhood::Bubble, 0.5);
         }
-        Self { map, unwhitened: Default::default(), ..self.clone() }
+        let mut weighting = self.weighting.clone();
+        if let Some(weighting) = &mut weighting {
+            map.hits(&scaled).iter().for_each(|hit| weighting.vacancy[hit.node] = 0.0);
+        }
+        Self { map, weighting, unwhitened: Default::default(), ..self.clone() }
     }
 }

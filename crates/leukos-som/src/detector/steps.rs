@@ -18,7 +18,9 @@ const MOST_WEIGHTS: usize = 1 << 26;
 /// The default map is at most this many times as long as it is wide.
 const MOST_ELONGATION: f64 = 3.0;
 /// With fewer, nodes would sit on single odd rows.
-const FEWEST_ROWS_PER_NODE: f64 = 12.0;
+const FEWEST_ROWS_PER_NODE: f64 = 6.0;
+/// A map of fewer nodes is too stiff, so up to this size it gets twice as many.
+const SMALL_MAP: f64 = 24.0;
 const MINI_BATCHES: usize = 40;
 /// The share of the running sums that outlives a mini-batch.
 const MEMORY: f64 = 0.6;
@@ -66,12 +68,13 @@ impl Detector {
     ) -> Result<Self, Error> {
         let least: Vec<f32> =
             columns.iter().map(|name| settings.least_deviations.get(name).copied().unwrap_or(0.0)).collect();
-        let (scaler, spread) = Scaler::fit(settings.scaling, moments, &least);
+        let (scaler, spread) = Scaler::fit(settings, moments, &least);
         let by_rule = 5.0 * (rows as f64).sqrt();
         let (nodes, ratio) = match settings.preset {
             Preset::Paper => (by_rule, spread.elongation()),
             Preset::Default => {
-                (by_rule.min(rows as f64 / FEWEST_ROWS_PER_NODE), spread.elongation().min(MOST_ELONGATION))
+                let most = rows as f64 / FEWEST_ROWS_PER_NODE;
+                (by_rule.min(most.max((2.0 * most).min(SMALL_MAP))), spread.elongation().min(MOST_ELONGATION))
             }
         };
         let shape =

@@ -60,7 +60,7 @@ pub fn find(reference: &Reference, settings: &Settings) -> Result<Vec<bool>, Err
 
 /// A coarse map of the most usual rows, and every row's error on it.
 fn core(columns: &[String], rows: &[f32], settings: &Settings) -> Result<(Detector, Vec<f32>), Error> {
-    let (dimensions, mut coarse) = (columns.len(), Settings::default());
+    let (dimensions, mut coarse) = (columns.len(), Settings { regulariser: 0.1, ..Settings::default() });
     let mut errors = vec![0.0; rows.len() / dimensions];
     for (column, name) in columns.iter().enumerate() {
         let values = column_of(rows, dimensions, column);

@@ -7,7 +7,9 @@ use rayon::prelude::*;
 
 use super::Detector;
 use crate::codebook::{LANES, leading};
+use crate::search::Search;
 use crate::statistics::{column_of, gather, quantiles};
+use crate::{Hit, Metric};
 
 /// A node's variances are shrunk towards the whole map's as if by this many rows, and kept above this share of their mean.
 const PRIOR_ROWS: f32 = 10.0;
@@ -27,6 +29,8 @@ pub struct Weighting {
     pub tails: Vec<f32>,
     /// The squared extremity that is usual, and the weight of what exceeds it.
     pub excess: Vec<f32>,
+    /// For a node that wins no row, and so only spans a gap in the data, the squared distance to one that does.
+    pub vacancy: Vec<f32>,
 }
 
 impl Weighting {
@@ -55,7 +59,7 @@ impl<S: Simd> Kernel<'_, S> {
     /// `row` is in the columns' units, and `scaled` and `weights`, which are all the nodes', in the map's.
     #[inline(always)]
     pub fn error(&self, row: &[f32], scaled: &[f32], weights: &[f32], node: usize, completion: f32) -> f32 {
-        let (simd, Weighting { factors, excess, .. }) = (self.simd, self.weighting);
+        let (simd, Weighting { factors, excess, vacancy, .. }) = (self.simd, self.weighting);
         let mut squares = f32x16::splat(simd, 0.0);
         for first in (0..self.dimensions).step_by(LANES) {
             let (count, own) = (self.dimensions - first, node * self.dimensions + first);
@@ -63,6 +67,7 @@ impl<S: Simd> Kernel<'_, S> {
             squares += leading(simd, &factors[own..], count) * gaps * gaps;
         }
         (completion * completion * squares.reduce_sum()
+            + vacancy[node]
             + excess[1] * (self.extremity(row) - excess[0]).max(0.0))
         .sqrt()
     }
@@ -102,10 +107,15 @@ impl Detector {
             .map(|column| column_of(&squares, dimensions, column).sum::<f32>() / hits.len() as f32)
             .collect();
         let mean = (overall.iter().sum::<f32>() / dimensions as f32).max(1e-12);
+        // A column that is held at its least deviation must not be magnified again.
+        let cap = |(name, scale): (&String, &f32)| {
+            if self.fitting.settings.least_deviations.get(name) == Some(scale) { 1.0 } else { f32::INFINITY }
+        };
+        let caps = Vec::from_iter(self.columns.iter().zip(&self.scaler.scale).map(cap));
         let factor = |(index, sum): (usize, &f32)| {
             let variance =
                 (sum + PRIOR_ROWS * overall[index % dimensions]) / (counts[index / dimensions] + PRIOR_ROWS);
-            0.5 + 0.5 * mean / (variance + LEAST_VARIANCE * mean)
+            (0.5 + 0.5 * mean / (variance + LEAST_VARIANCE * mean)).min(caps[index % dimensions])
         };
 
         let sample = &rows[..rows.len().min(SAMPLED_ROWS * dimensions)];
@@ -113,6 +123,7 @@ impl Detector {
             factors: squares.iter().enumerate().map(factor).collect(),
             tails: self.tails(sample, labels),
             excess: Vec::new(),
+            vacancy: self.vacancy(&counts),
         };
         let mut extremities = Vec::new();
         dispatch!(Level::new(), simd => {
@@ -126,6 +137,21 @@ impl Detector {
         weighting.excess = vec![usual, EXTREMITY_WEIGHT * usual_error * usual_error / high.max(0.5)];
         self.weighting = Some(weighting);
         self
+    }
+
+    fn vacancy(&self, counts: &[f32]) -> Vec<f32> {
+        let (vacant, taken): (Vec<usize>, Vec<usize>) =
+            (0..counts.len()).partition(|&node| counts[node] == 0.0);
+        let weights_of =
+            |nodes: &[usize]| gather(self.map.weights(), self.columns.len(), nodes.iter().copied());
+        let (mut vacancy, mut hits) = (vec![0.0; counts.len()], vec![Hit::default(); vacant.len()]);
+        Search::new(&weights_of(&taken), self.columns.len(), Metric::Euclidean).run(
+            Level::new(),
+            &weights_of(&vacant),
+            &mut hits,
+        );
+        vacant.into_iter().zip(hits).for_each(|(node, hit)| vacancy[node] = hit.error * hit.error);
+        vacancy
     }
 
     fn tails(&self, rows: &[f32], labels: &[usize]) -> Vec<f32> {

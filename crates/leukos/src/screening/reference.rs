@@ -10,6 +10,8 @@ use super::FOCUS_TESTED;
 use crate::phase::{FEATURES, Optics};
 use crate::{Error, Progress, Result};
 
+/// Defocus shows less in any one feature than in how they go together.
+const PHASE_REGULARISER: f64 = 0.1;
 /// More rows, or values, than these teach a map nothing more.
 const MOST_ROWS: usize = 500_000;
 const MOST_VALUES: usize = 32 << 20;
@@ -104,13 +106,16 @@ impl ReferenceRows {
         tested > 0
     }
 
-    /// The settings, with the least deviations of the phase features among the columns.
+    /// The settings, with the regulariser and the least deviations of the phase features among the columns.
     pub fn suited(&self, settings: &Settings) -> Settings {
         let mut settings = Settings { trim: settings.trim && !self.screened, ..settings.clone() };
-        for feature in FEATURES.iter().filter(|feature| {
-            feature.least_deviation > 0.0 && self.columns.iter().any(|name| name == feature.column)
-        }) {
-            settings.least_deviations.entry(feature.column.into()).or_insert(feature.least_deviation);
+        for feature in
+            FEATURES.iter().filter(|feature| self.columns.iter().any(|name| name == feature.column))
+        {
+            settings.regulariser = settings.regulariser.min(PHASE_REGULARISER);
+            if feature.least_deviation > 0.0 {
+                settings.least_deviations.entry(feature.column.into()).or_insert(feature.least_deviation);
+            }
         }
         settings
     }
