@@ -1,6 +1,6 @@
-"""Writes the small stacks that crates/leukos-io/tests/stacks.rs reads, with the field's own writers.
+"""Writes the small files that crates/leukos-io/tests read, with the field's own writers.
 
-Every file holds the same three frames of 7 rows and 9 columns: value = 100 frame + 10 row + column.
+Every stack holds the same three frames of 7 rows and 9 columns: value = 100 frame + 10 row + column.
 """
 
 from pathlib import Path
@@ -43,6 +43,20 @@ def write_tiff() -> None:
     grey("calibrated.ome.tif", np.stack([OTHER, FRAMES]), metadata=metadata)
 
 
+def write_photos() -> None:
+    """These hold one picture of 32 rows and 48 columns: red = 5 column, green = 7 row, blue = 255."""
+    rows, columns = np.indices((32, 48))
+    picture = np.dstack([5 * columns, 7 * rows, np.full_like(rows, 255)]).astype("u1")
+    tifffile.imwrite(
+        FOLDER / "photo-jpeg.tif", picture, compression="jpeg", compressionargs={"level": 98}, tile=(16, 16)
+    )
+    # Sixteen steps each way fit a palette.
+    steps = np.arange(256)
+    palette = 257 * np.stack([15 * (steps % 16) + 5, 14 * (steps // 16), np.full(256, 255)]).astype("u2")
+    indices = (rows // 2 * 16 + columns // 3).astype("u1")
+    tifffile.imwrite(FOLDER / "photo-palette.tif", indices, photometric="palette", colormap=palette)
+
+
 def write_hdf5() -> None:
     def create(name: str) -> h5py.File:
         return h5py.File(FOLDER / name, "w", libver="latest")
@@ -74,4 +88,5 @@ if __name__ == "__main__":
     FOLDER.mkdir(parents=True, exist_ok=True)
     write_numpy()
     write_tiff()
+    write_photos()
     write_hdf5()

@@ -69,7 +69,7 @@ pub fn run(arguments: Arguments, terminal: &Terminal) -> Result<Vec<Skipped>> {
         Command::Evaluate { datasets, model, output } => {
             evaluate(&datasets, model.model.as_deref(), output.as_deref(), terminal)?
         }
-        Command::Report { run } => Run::open(&run)?.write_views().map(|()| Vec::new())?,
+        Command::Report { run } => Run::write_views(&run).map(|()| Vec::new())?,
         Command::Simulate { output, cells, faults, kinds, balanced, seed } => {
             let kinds = if kinds.is_empty() { Fault::ALL.into() } else { kinds };
             let truth = Simulation { cells, faults, kinds, balanced, seed }.write(&output, terminal)?;

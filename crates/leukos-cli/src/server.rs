@@ -71,7 +71,7 @@ pub fn serve(
     })?;
     drop(runtime);
     if desk.review().version()? > first_version {
-        Run::open(folder)?.write_views()?;
+        Run::write_views(folder)?;
         terminal.note(&format!(
             "Wrote the corrections into {} and the tables beside it.",
             Run::report_path(folder).display()

@@ -1,6 +1,6 @@
 //! Writes arrays that may be larger than memory, as `.npy`, `.npz` or HDF5.
 
-use std::io::{self, BufWriter, Read, Seek, Write};
+use std::io::{self, BufWriter, Seek, Write};
 use std::path::Path;
 
 use zip::write::SimpleFileOptions;
@@ -21,33 +21,38 @@ pub enum Element {
     Count,
     /// `f32`
     Real,
+    /// `f64`
+    Double,
     /// UTF-8, padded with zeros to this many bytes.
     Text(usize),
 }
 
 /// A named array, and its bytes in C order.
-pub struct Array {
+pub struct Array<'a> {
     /// Its name in the file.
     pub name: &'static str,
     /// Its type.
     pub element: Element,
     /// Its sides.
     pub shape: Vec<usize>,
-    /// Its bytes.
-    pub bytes: Box<dyn Read>,
+    /// Writes its bytes.
+    pub content: Content<'a>,
 }
+
+type Content<'a> = Box<dyn FnOnce(&mut dyn Write) -> io::Result<()> + 'a>;
 
 impl Element {
     fn size(self) -> usize {
         match self {
             Self::Byte => 1,
             Self::Count | Self::Real => 4,
+            Self::Double => 8,
             Self::Text(bytes) => bytes,
         }
     }
 }
 
-impl Array {
+impl Array<'_> {
     /// Values that are at hand.
     pub fn of(
         name: &'static str,
@@ -55,7 +60,8 @@ impl Array {
         shape: Vec<usize>,
         bytes: impl IntoIterator<Item = u8>,
     ) -> Self {
-        Self { name, element, shape, bytes: Box::new(io::Cursor::new(Vec::from_iter(bytes))) }
+        let bytes = Vec::from_iter(bytes);
+        Self { name, element, shape, content: Box::new(move |output| output.write_all(&bytes)) }
     }
 
     /// One text for each row.
@@ -69,11 +75,11 @@ impl Array {
         )
     }
 
-    fn write_npy(mut self, output: &mut impl Write) -> io::Result<()> {
+    fn write_npy(self, output: &mut impl Write) -> io::Result<()> {
         let kind = match self.element {
             Element::Byte => "|u",
             Element::Count => "<u",
-            Element::Real => "<f",
+            Element::Real | Element::Double => "<f",
             Element::Text(_) => "|S",
         };
         let shape: String = self.shape.iter().map(|side| format!("{side},")).collect();
@@ -88,7 +94,7 @@ impl Array {
         output.write_all(
             &[b"\x93NUMPY\x01\0", &(header.len() as u16).to_le_bytes()[..], header.as_bytes()].concat(),
         )?;
-        io::copy(&mut self.bytes, output).map(drop)
+        (self.content)(output)
     }
 }
 

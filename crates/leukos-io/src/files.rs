@@ -8,6 +8,15 @@ use walkdir::WalkDir;
 
 use crate::{Context, Error, Result};
 
+/// The bytes of a file that is used whole, such as a `model`. One past the limit is refused unread.
+pub fn read_whole(path: &Path, kind: &str, most_gigabytes: u64) -> Result<Vec<u8>> {
+    if path.metadata().reading(path)?.len() > most_gigabytes * 1_000_000_000 {
+        let problem = format!("is past the limit of {most_gigabytes} GB for a {kind}");
+        return Err(Error::unsuitable(path, problem, "check that it is the right file"));
+    }
+    std::fs::read(path).reading(path)
+}
+
 /// The extension in lower case; empty if there is none.
 pub fn extension(path: &Path) -> String {
     path.extension().unwrap_or_default().to_string_lossy().to_lowercase()

@@ -17,7 +17,7 @@ mod table;
 
 pub use arrays::{ARRAY_EXTENSIONS, Array, Element, write_arrays};
 pub use error::{Context, Error, Result};
-pub use files::{distinct_names, extension, find_files, is_hidden};
+pub use files::{distinct_names, extension, find_files, is_hidden, read_whole};
 pub use hub::Hub;
 pub use output::{PendingFile, PendingFolder, protect_inputs, write_file};
 pub use photo::{PHOTO_EXTENSIONS, is_colour, read_photo};

@@ -9,6 +9,13 @@ use tempfile::{NamedTempFile, TempDir};
 
 use crate::{Context, Error, Result};
 
+const PREFIX: &str = ".leukos-";
+
+/// Says what a hidden file is to become, within any file system's longest name.
+fn suffix(destination: &Path) -> String {
+    format!("-{:.40}", destination.file_name().unwrap_or_default().to_string_lossy())
+}
+
 /// A hidden file that takes its destination's place on [`PendingFile::commit`], or vanishes.
 pub struct PendingFile {
     file: NamedTempFile,
@@ -34,12 +41,25 @@ impl PendingFile {
         let destination = path.canonicalize().or_else(|_| std::path::absolute(path)).writing(path)?;
         let folder = destination.parent().unwrap_or(Path::new("."));
         std::fs::create_dir_all(folder).writing(path)?;
-        let file = tempfile::Builder::new().prefix(".leukos-").make_in(folder, |path| File::create_new(path));
-        let file = file.writing(path)?;
+        let file = tempfile::Builder::new()
+            .prefix(PREFIX)
+            .suffix(&suffix(path))
+            .make_in(folder, |path| File::create_new(path))
+            .writing(path)?;
         if let Some(existing) = existing {
             file.as_file().set_permissions(existing.permissions()).writing(path)?;
         }
         Ok(Self { file, destination, special: false })
+    }
+
+    /// Removes what killed processes left of these files of a folder. Nobody else may be writing them.
+    pub fn remove_abandoned(folder: &Path, names: &[&str]) {
+        for entry in folder.read_dir().into_iter().flatten().flatten() {
+            let found = entry.file_name().to_string_lossy().into_owned();
+            if found.starts_with(PREFIX) && names.iter().any(|name| found.ends_with(&suffix(name.as_ref()))) {
+                let _ = std::fs::remove_file(entry.path());
+            }
+        }
     }
 
     /// The file to write to.
@@ -95,7 +115,7 @@ impl PendingFolder {
         let destination = path.canonicalize().or_else(|_| std::path::absolute(path)).writing(path)?;
         let parent = destination.parent().unwrap_or(Path::new("."));
         std::fs::create_dir_all(parent).writing(path)?;
-        let folder = tempfile::Builder::new().prefix(".leukos-").tempdir_in(parent).writing(path)?;
+        let folder = tempfile::Builder::new().prefix(PREFIX).tempdir_in(parent).writing(path)?;
         Ok(Self { folder, destination })
     }
 

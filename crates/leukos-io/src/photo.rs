@@ -1,11 +1,14 @@
 //! Single pictures: JPEG, PNG, BMP and TIFF.
 
-use std::io::Cursor;
+use std::fs::File;
+use std::io::{BufReader, Cursor};
 use std::path::Path;
 
 use image::{DynamicImage, ImageDecoder, ImageError, ImageReader, RgbImage};
 
-use crate::{Context, Error, MOST_PIXELS, Result};
+use crate::{Context, Error, MOST_PIXELS, Result, read_whole};
+
+mod tiff_colours;
 
 /// Extensions of the files that [`read_photo`] reads.
 pub const PHOTO_EXTENSIONS: &[&str] = &["jpg", "jpeg", "png", "bmp", "tif", "tiff"];
@@ -27,6 +30,9 @@ pub fn read_photo(path: &Path) -> Result<RgbImage> {
 /// Whether the file is a colour picture, judging by its header. `None` if that cannot be read as a
 /// picture's.
 pub fn is_colour(path: &Path) -> Option<bool> {
+    if tiff_colours::is_luma_chroma(BufReader::new(File::open(path).ok()?)) {
+        return Some(true);
+    }
     let colour = ImageReader::open(path).ok()?.with_guessed_format().ok()?.into_decoder().ok()?.color_type();
     // Three or four frames of floats, saved without saying so, look like the channels of one picture.
     Some(colour.has_color() && colour.bytes_per_pixel() <= 2 * colour.channel_count())
@@ -34,12 +40,15 @@ pub fn is_colour(path: &Path) -> Option<bool> {
 
 /// Reads a picture upright, with its own depth and channels.
 pub(crate) fn read_picture(path: &Path) -> Result<DynamicImage> {
-    let bytes = std::fs::read(path).reading(path)?;
+    let bytes = read_whole(path, "picture", 4)?;
     if bytes.starts_with(&[0xFF, 0xD8]) && !jpeg_is_whole(&bytes) {
         return Err(Error::damaged(path, "the JPEG ends before its last row"));
     }
     if holds_several_pictures(&bytes) {
         return Err(Error::unsuitable(path, "holds several pictures", "save each as a file of its own"));
+    }
+    if let Some(picture) = tiff_colours::read(path, &bytes)? {
+        return Ok(picture);
     }
     let mut decoder = open_decoder(path, &bytes)?;
     let (width, height) = decoder.dimensions();

@@ -20,6 +20,7 @@ mod tiff_palette;
 mod writer;
 
 pub use calibration::{Calibration, Unit};
+pub(crate) use tiff_palette::PaletteAsGrey;
 pub use writer::{phase_tiff, write_labels, write_stack};
 
 /// Extensions by which stacks are found in folders. A file that is named is known by its content.

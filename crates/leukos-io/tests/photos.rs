@@ -30,9 +30,18 @@ fn depth_alpha_and_rotation_do_not_change_the_picture() {
     twelve_bits.save(path("twelve.tif")).unwrap();
     let turn_clockwise = b"II*\0\x08\0\0\0\x01\0\x12\x01\x03\0\x01\0\0\0\x06\0\0\0\0\0\0\0";
     std::fs::write(path("turned.png"), jpeg(&clean.rotate270().into_rgb8(), turn_clockwise)).unwrap();
-    for (name, tolerance) in
-        [("plain.bmp", 0), ("alpha.png", 0), ("deep.png", 0), ("twelve.tif", 0), ("turned.png", 5)]
-    {
+    std::fs::write(path("jpeg.tif"), include_bytes!("files/photo-jpeg.tif")).unwrap();
+    std::fs::write(path("palette.tif"), include_bytes!("files/photo-palette.tif")).unwrap();
+    assert_eq!(leukos_io::is_colour(&path("jpeg.tif")), Some(true));
+    for (name, tolerance) in [
+        ("jpeg.tif", 9),
+        ("palette.tif", 7),
+        ("plain.bmp", 0),
+        ("alpha.png", 0),
+        ("deep.png", 0),
+        ("twelve.tif", 0),
+        ("turned.png", 5),
+    ] {
         let found = read_photo(&path(name)).unwrap();
         assert_eq!(found.dimensions(), (48, 32));
         assert!(found.iter().zip(picture().iter()).all(|(a, b)| a.abs_diff(*b) <= tolerance), "{name}");

@@ -90,9 +90,10 @@ impl Run {
         bytes.map(|bytes| screening::decode_detector(&self.folder, &bytes)).transpose()
     }
 
-    /// Writes `cells.csv`, `summary.json` and `report.html` again.
-    pub fn write_views(&self) -> Result<()> {
-        self.views(&self.summary()?)?.into_iter().try_for_each(|view| Ok(view.commit()?))
+    /// Writes a run's `cells.csv`, `summary.json` and `report.html` again.
+    pub fn write_views(folder: &Path) -> Result<()> {
+        let (_lock, run) = (Lock::shared(&Self::open(folder)?.folder)?, Self::open(folder)?);
+        run.views(&run.summary()?)?.into_iter().try_for_each(|view| Ok(view.commit()?))
     }
 
     fn views(&self, summary: &Summary) -> Result<Vec<PendingFile>> {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use leukos_io::{Context, Value};
+use leukos_io::Value;
 use leukos_som::{Detector, Hit, Verdict};
 
 use crate::phase::{FEATURES, Optics};
@@ -38,7 +38,7 @@ pub fn open_detector(path: &Path) -> Result<Detector> {
             Error::unsuitable(path, "is a run that was not screened", "give a detector file")
         });
     }
-    decode_detector(path, &std::fs::read(path).reading(path)?)
+    decode_detector(path, &leukos_io::read_whole(path, "detector", 1)?)
 }
 
 /// Reads the bytes of a detector file. `path` is named if they are at fault.

@@ -1,5 +1,7 @@
 //! Bad input: a clear error, and nothing lost or half-written.
 
+use std::process::Stdio;
+
 use crate::drawing::{domes, stained_cell};
 use crate::workspace::{Workspace, rows};
 
@@ -19,8 +21,13 @@ fn errors_name_the_file_and_the_way_out_and_leave_nothing() {
     space.write("mine/report.html", "my own");
     image::GrayImage::new(20, 20).save(space.path("grey.png")).unwrap();
     stained_cell(true, 0).0.save(space.path("one/neut/photo.png")).unwrap();
+    // It is sparse, and takes no room.
+    std::fs::File::create(space.path("huge.png")).unwrap().set_len(5_000_000_000).unwrap();
     let before = space.listing("");
     for (line, file, way_out) in [
+        ("classify huge.png", "limit of 4 GB", "the right file"),
+        ("classify one --model huge.png", "limit of 2 GB", "the right file"),
+        ("som score huge.png two.csv", "limit of 1 GB", "the right file"),
         ("analyze missing.tif -o run", "missing.tif", "check the path"),
         ("analyze cut.tif -o run", "cut.tif", "export it again"),
         ("analyze notes.txt -o run", "notes.txt", "give a TIFF"),
@@ -96,4 +103,27 @@ fn an_earlier_run_survives_a_failure_and_a_newer_one_is_left_alone() {
         .pragma_update(None, "user_version", 99)
         .unwrap();
     assert!(space.exits(1, "analyze whole.tif -o run").1.contains("format version 99"));
+}
+
+#[test]
+fn twenty_kills_leave_the_earlier_run_whole_and_a_rerun_gives_the_same_result() {
+    let space = Workspace::new();
+    space.run("simulate -o capture.tif --cells 500");
+    let start = std::time::Instant::now();
+    space.run("analyze capture.tif -o run");
+    let (duration, files) = (start.elapsed(), space.listing("run"));
+    let content = || Vec::from_iter(files.iter().map(|name| space.bytes(&format!("run/{name}"))));
+    let (before, mut leftovers) = (content(), 0);
+    for kill in 0..20 {
+        let mut analysis =
+            space.command("analyze capture.tif -o run --quiet").stdout(Stdio::null()).spawn().unwrap();
+        std::thread::sleep(duration * kill / 18);
+        analysis.kill().unwrap();
+        analysis.wait().unwrap();
+        assert!(content() == before, "kill {kill}");
+        leftovers += space.listing("run").len() - files.len();
+        space.run("analyze capture.tif -o run");
+        assert!(content() == before && space.listing("run") == files, "rerun {kill}");
+    }
+    assert!(leftovers > 0, "no kill met a run half-way");
 }

@@ -32,9 +32,9 @@ pub fn write(output: &mut impl Write, arrays: Vec<Array>) -> io::Result<()> {
             .concat(),
     )?;
     output.write_all(&root(&arrays, &places))?;
-    for (mut array, place) in arrays.into_iter().zip(places) {
+    for (array, place) in arrays.into_iter().zip(places) {
         output.write_all(&dataset(&array, place + dataset(&array, 0).len()))?;
-        io::copy(&mut array.bytes, output)?;
+        (array.content)(output)?;
     }
     Ok(())
 }
@@ -64,6 +64,7 @@ fn dataset(array: &Array, data: usize) -> Vec<u8> {
         Element::Count => ([0x10, 0, 0, 0], &[0, 0, 32, 0]),
         // The sign at bit 31, then the places and lengths of exponent and mantissa, and the bias.
         Element::Real => ([0x11, 0x20, 31, 0], &[0, 0, 32, 0, 23, 8, 0, 23, 127, 0, 0, 0]),
+        Element::Double => ([0x11, 0x20, 63, 0], &[0, 0, 64, 0, 52, 11, 0, 52, 255, 3, 0, 0]),
         Element::Text(_) => ([0x13, 0x11, 0, 0], &[]),
     };
     let address = if size(array) == 0 { UNDEFINED } else { long(data) };

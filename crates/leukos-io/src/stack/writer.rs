@@ -3,13 +3,11 @@
 use std::io::{self, BufWriter, Seek, Write};
 use std::path::Path;
 
-use npyz::WriterBuilder;
 use tiff::encoder::{Compression, DeflateLevel, TiffEncoder, TiffKind, colortype};
 use tiff::tags::Tag;
-use zip::write::SimpleFileOptions;
 
 use super::Frame;
-use crate::{Context, Error, PendingFile, Result, extension};
+use crate::{Array, Context, Element, Error, PendingFile, Result, extension, write_arrays};
 
 /// Past this size, with room for directories, a TIFF needs 64-bit offsets.
 const CLASSIC_TIFF_BYTES: usize = 4_000_000_000;
@@ -23,36 +21,38 @@ pub fn write_stack(
     wavelength_nm: f64,
     frames: impl Iterator<Item = Frame>,
 ) -> Result<()> {
-    let format = extension(path);
-    if !["tif", "tiff", "npz", "npy"].contains(&&*format) {
-        return Err(Error::unsuitable(
+    match &*extension(path) {
+        "npy" | "npz" => {
+            let content = Box::new(|output: &mut dyn Write| {
+                let bytes =
+                    |frame: Frame| Vec::from_iter(frame.values.into_iter().flat_map(f32::to_le_bytes));
+                frames.map(bytes).try_for_each(|bytes| output.write_all(&bytes))
+            });
+            let number = |name, value: f64| Array::of(name, Element::Double, Vec::new(), value.to_le_bytes());
+            let phase = Array { name: "phase", element: Element::Real, shape: shape.into(), content };
+            write_arrays(
+                path,
+                vec![phase, number("pixel_size_um", pixel_size_um), number("wavelength_nm", wavelength_nm)],
+            )?
+            .commit()
+        }
+        "tif" | "tiff" => {
+            let (pending, xml) = (PendingFile::create(path)?, ome_xml(shape, pixel_size_um, wavelength_nm));
+            let mut output = BufWriter::new(pending.file());
+            let written = match shape.iter().product::<usize>() * size_of::<f32>() < CLASSIC_TIFF_BYTES {
+                true => TiffEncoder::new(&mut output).and_then(|tiff| write_tiff(tiff, &xml, frames)),
+                false => TiffEncoder::new_big(&mut output).and_then(|tiff| write_tiff(tiff, &xml, frames)),
+            };
+            written.map_err(io::Error::other).and_then(|()| output.flush()).writing(path)?;
+            drop(output);
+            pending.commit()
+        }
+        _ => Err(Error::unsuitable(
             path,
             "does not end in a format that can be written",
             "end it in .tif, .npz or .npy",
-        ));
+        )),
     }
-    let pending = PendingFile::create(path)?;
-    let mut output = BufWriter::new(pending.file());
-    let written = match &*format {
-        "npy" => write_npy(&mut output, &shape, frames.flat_map(|frame| frame.values)),
-        "npz" => write_npz(
-            &mut output,
-            shape,
-            [("pixel_size_um", pixel_size_um), ("wavelength_nm", wavelength_nm)],
-            frames,
-        ),
-        _ => {
-            let xml = ome_xml(shape, pixel_size_um, wavelength_nm);
-            match shape.iter().product::<usize>() * size_of::<f32>() < CLASSIC_TIFF_BYTES {
-                true => TiffEncoder::new(&mut output).and_then(|tiff| write_tiff(tiff, &xml, frames)),
-                false => TiffEncoder::new_big(&mut output).and_then(|tiff| write_tiff(tiff, &xml, frames)),
-            }
-            .map_err(io::Error::other)
-        }
-    };
-    written.and_then(|()| output.flush()).writing(path)?;
-    drop(output);
-    pending.commit()
 }
 
 /// One frame as the bytes of a calibrated OME-TIFF.
@@ -75,36 +75,6 @@ pub fn write_labels(path: &Path, pages: impl Iterator<Item = ([u32; 2], Vec<u32>
     };
     let mut output = BufWriter::new(std::fs::File::create(path).writing(path)?);
     write(&mut output).map_err(io::Error::other).and_then(|()| output.flush()).writing(path)
-}
-
-fn write_npy<T: npyz::AutoSerialize>(
-    output: impl Write,
-    shape: &[usize],
-    values: impl IntoIterator<Item = T>,
-) -> io::Result<()> {
-    let shape: Vec<u64> = shape.iter().map(|&side| side as u64).collect();
-    let mut array =
-        npyz::WriteOptions::new().default_dtype().shape(&shape).writer(BufWriter::new(output)).begin_nd()?;
-    array.extend(values)?;
-    array.finish()
-}
-
-fn write_npz(
-    output: impl Write + Seek,
-    shape: [usize; 3],
-    numbers: [(&str, f64); 2],
-    frames: impl Iterator<Item = Frame>,
-) -> io::Result<()> {
-    let mut archive = zip::ZipWriter::new(output);
-    let options =
-        SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored).large_file(true);
-    archive.start_file("phase.npy", options)?;
-    write_npy(&mut archive, &shape, frames.flat_map(|frame| frame.values))?;
-    for (name, value) in numbers {
-        archive.start_file(format!("{name}.npy"), options)?;
-        write_npy(&mut archive, &[], [value])?;
-    }
-    Ok(archive.finish().map(drop)?)
 }
 
 fn write_tiff<W: Write + Seek, K: TiffKind>(

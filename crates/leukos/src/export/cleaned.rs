@@ -223,7 +223,12 @@ impl Export<'_> {
             Kind::Smear => ("images", Element::Byte, vec![kept.len(), side, side, 3]),
         };
         let mut arrays = vec![
-            Array { name, element, shape, bytes: Box::new(images) },
+            Array {
+                name,
+                element,
+                shape,
+                content: Box::new(move |output| std::io::copy(&mut images, output).map(drop)),
+            },
             Array::of(
                 "id",
                 Element::Count,

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use leukos_io::{PendingFile, Value};
+use leukos_io::{Context, PendingFile, Value};
 use leukos_som::Detector;
 use rusqlite::types::Value as Sql;
 use rusqlite::{Connection, params, params_from_iter};
@@ -76,8 +76,10 @@ impl Draft {
     pub fn create(folder: &Path, columns: &[impl AsRef<str>]) -> Result<Self> {
         check_place(folder)?;
         let new_folder = NewFolder((!folder.exists()).then(|| folder.into()));
-        let file = PendingFile::create(&folder.join(DATABASE))?;
+        std::fs::create_dir_all(folder).writing(folder)?;
         let lock = Lock::exclusive(folder)?;
+        PendingFile::remove_abandoned(folder, &[DATABASE, TABLE, SUMMARY, REPORT]);
+        let file = PendingFile::create(&folder.join(DATABASE))?;
         let database = Connection::open(file.path())
             .map_err(|cause| Error::Database { path: folder.join(DATABASE), cause })?;
         let run = Run { folder: folder.into(), database };

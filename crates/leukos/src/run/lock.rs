@@ -11,7 +11,7 @@ pub struct Lock {
 }
 
 impl Lock {
-    /// Reviews share a run.
+    /// Reviews and reports share a run.
     pub fn shared(folder: &Path) -> Result<Self> {
         Self::take(folder, File::try_lock_shared, "is being analysed again")
     }

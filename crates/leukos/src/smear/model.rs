@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
-use leukos_io::{Context, write_file};
+use leukos_io::{read_whole, write_file};
 use leukos_nn::{Network, Precision, Stored};
 use leukos_som::Detector;
 use serde::{Deserialize, Serialize};
@@ -55,7 +55,7 @@ impl ModelFile {
     /// `None` is the built-in model.
     pub fn open(path: Option<&Path>) -> Result<Self> {
         Ok(match path.filter(|&path| path.as_os_str() != BUILT_IN) {
-            Some(path) => Self { path: path.into(), bytes: std::fs::read(path).reading(path)?.into() },
+            Some(path) => Self { path: path.into(), bytes: read_whole(path, "model", 2)?.into() },
             None => Self { path: BUILT_IN.into(), bytes: BUILT_IN_BYTES.into() },
         })
     }

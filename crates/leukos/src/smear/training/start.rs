@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use leukos_io::{Context, Hub};
+use leukos_io::{Hub, read_whole};
 use leukos_nn::{Description, Network, read_tensors};
 
 use super::Training;
@@ -88,7 +88,7 @@ fn pretrained(
     path: &Path,
     seed: u64,
 ) -> Result<Network> {
-    let tensors = read_tensors(&std::fs::read(path).reading(path)?);
+    let tensors = read_tensors(&read_whole(path, "model", 2)?);
     tensors.and_then(|tensors| Network::with_new_head(description, &tensors, seed)).map_err(|cause| {
         let like = architecture
             .repository()
