@@ -4,6 +4,7 @@ mod built_in;
 mod drawing;
 mod faults;
 mod fields;
+mod formats;
 mod phase;
 mod pretrained;
 mod real_data;
