@@ -19,7 +19,9 @@ LEUKOS = Path(os.environ.get("LEUKOS", ROOT / "target/release/leukos"))
 def build() -> None:
     """Builds nothing if LEUKOS names the command to measure."""
     if "LEUKOS" not in os.environ:
-        subprocess.run(["cargo", "build", "--quiet", "--release", "--workspace"], cwd=ROOT, check=True)
+        subprocess.run(
+            ["cargo", "build", "--quiet", "--release", "--workspace", "--bins", "--examples"], cwd=ROOT, check=True
+        )
 
 
 def leukos(*arguments: object, quiet: bool = True) -> str:
@@ -37,7 +39,7 @@ def print_table(title: str, rows: list[list[str]]) -> None:
 
 
 def harness(*arguments: object) -> str:
-    command = [str(part) for part in (LEUKOS.with_name("leukos-harness"), *arguments)]
+    command = [str(part) for part in (LEUKOS.parent / "examples/leukos-harness", *arguments)]
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 

@@ -27,7 +27,7 @@ with_pip() {
 [ $# -gt 0 ] || set -- cargo-git crates wheel sdist pip-git
 for way in "$@"; do
     case $way in
-        cargo-git) with_cargo --locked --git "file://$repository" leukos-cli ;;
+        cargo-git) with_cargo --locked --git "file://$repository" ;;
         crates)
             (cd source && cargo package --quiet --no-verify --workspace --exclude leukos-python --exclude leukos-harness)
             mkdir packaged

@@ -35,7 +35,8 @@ fn a_reviewed_run_opens_whole() {
     assert_holds(&rows(&space.run("export 1 --format corrections -o -")), &space.text("1/corrections.csv"));
     assert!(space.text("1/report.html").contains("data:image/"));
     space.run("export 1 -o coco.json");
-    assert_eq!(space.json("coco.json")["annotations"].as_array().unwrap().len(), 70);
+    // Two of the 70 are rejected.
+    assert_eq!(space.json("coco.json")["annotations"].as_array().unwrap().len(), 68);
     let scores = rows(&space.run("som score 1 1/cells.csv"));
     assert!(scores.iter().zip(rows(&cells)).all(|(now, then)| now.text("node") == then.text("node")));
 }
