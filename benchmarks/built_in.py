@@ -147,7 +147,9 @@ def measure(smears: Path, pbc: Path, work: Path, parts: list[str]) -> None:
                 built_in, elsewhere, lambda picture, width: cv2.GaussianBlur(picture, (0, 0), 0.08 * width)
             ),
             "built-in, JTSC and CellaVision doubled (simulated)": spoiled(built_in, elsewhere, doubled),
-        } | {f"Raabin, PBC's {name}": classify(raabin, pictures_in(pbc / name, "*.jpg")) for name in rare}
+        } | {
+            f"Raabin, PBC's {name}": classify(raabin, pictures_in(pbc / name, "*.jpg")) for name in (*rare, "platelet")
+        }
         rows = [
             [name, f"{len(cells):,}", percent(np.mean([cell["class"] in NORMAL for cell in cells]).item())]
             for name, cells in answers.items()

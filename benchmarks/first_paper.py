@@ -88,7 +88,7 @@ def draw_examples(detector: Path, cells: pd.DataFrame, capture: Path, path: Path
     ):
         for panel in row:
             panel.axis("off")
-        row[0].set_title(f"{span.left:g} to {span.right:g} times the threshold", loc="left", fontsize=9)
+        row[0].set_title(f"over {span.left:g} times the threshold", loc="left", fontsize=9)
         for panel, cell in zip(row, within.sample(frac=1, random_state=0).itertuples(), strict=False):
             patch = np.pad(frames[cell.frame], 32)[round(cell.y) :, round(cell.x) :][:64, :64]
             panel.imshow(patch, cmap="magma", vmin=-1, vmax=5)

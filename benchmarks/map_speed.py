@@ -1,7 +1,8 @@
 """Training and scoring maps through the Python package, against MiniSom, Somoclu, TorchSOM, FlowSOM and FAISS.
 
 The tables are simulated: a few overlapping populations on a subspace, with noise. Every map is 65x22, every
-side gets the same float32 rows, and errors are those of new rows.
+side gets the same float32 rows, and errors are those of new rows. For the ratio at a peer's error,
+Leukos learns from the least of all, a half, a quarter or an eighth of the rows that reaches it.
 """
 
 import argparse
@@ -83,15 +84,22 @@ def flowsom(rows: np.ndarray) -> np.ndarray:
 def training(columns: int, peers: list[Callable[[np.ndarray], np.ndarray]], **settings: Any) -> list[list[str]]:
     rows, new = np.split(table(columns, ROWS + 20_000), [ROWS])
     detector = SomDetector(shape=SHAPE, epochs=1, scaling="none", **settings)
-    ours, lines = seconds(lambda: detector.fit(rows), 5), []
+
+    def fit_on(count: int) -> tuple[float, float]:
+        return seconds(lambda: detector.fit(rows[:count]), 5), searched(detector.weights_, new).mean()
+
+    fits, lines = [fit_on(ROWS // part) for part in (1, 2, 4, 8)], []
+    ours, our_error = fits[0]
     for peer in peers:
         # Imports and compilation are not counted.
         peer(rows[:1500])
         start = time.perf_counter()
         weights = peer(rows)
-        theirs = time.perf_counter() - start
-        errors = [f"{searched(some, new).mean():.4f}" for some in (detector.weights_, weights)]
-        lines.append([str(columns), peer.__name__, f"{ours:.3f} s", f"{theirs:.1f} s", f"{theirs / ours:.0f}", *errors])
+        theirs, their_error = time.perf_counter() - start, searched(weights, new).mean()
+        matched = min((taken for taken, error in fits if error <= their_error), default=float("nan"))
+        times = [f"{ours:.3f} s", f"{theirs:.1f} s", f"{theirs / ours:.0f}"]
+        errors = [f"{our_error:.4f}", f"{their_error:.4f}"]
+        lines.append([str(columns), peer.__name__, *times, *errors, f"{theirs / matched:.0f}"])
     return lines
 
 
@@ -122,7 +130,7 @@ if __name__ == "__main__":
         cases = [(6, SCORED), (6, 100), (40, SCORED), (384, SCORED // 4)]
         lines = [scoring(*case, scaling) for case in cases for scaling in ("none", "whiten")]
         print_table("Scoring", [["columns", "rows", "scaling", "Leukos", "FAISS", "ratio"], *lines])
-    header = ["columns", "peer", "Leukos", "the peer", "ratio", "our error", "its error"]
+    header = ["columns", "peer", "Leukos", "the peer", "ratio", "our error", "its error", "ratio at its error"]
     if "narrow" in parts:
         print_table("One pass, with the paper's preset", [header, *training(6, [minisom], preset="paper")])
     for columns in [40, 384] if "wide" in parts else []:
