@@ -9,6 +9,7 @@ import h5py
 import hdf5plugin
 import numpy as np
 import tifffile
+from PIL import Image
 
 FOLDER = Path(__file__).parents[1] / "crates/leukos-io/tests/files"
 FRAMES = np.fromfunction(lambda frame, row, column: 100 * frame + 10 * row + column, (3, 7, 9)).astype("f4")
@@ -36,6 +37,9 @@ def write_tiff() -> None:
     grey("pixel-size-imagej.tif", FRAMES, imagej=True, resolution=(4, 4), metadata={"axes": "TYX", "unit": "um"})
     grey("frames-as-channels.tif", FRAMES, imagej=True)
     tifffile.imwrite(FOLDER / "frames-as-planes.tif", FRAMES, photometric="rgb", planarconfig="separate")
+    planar = {"photometric": "rgb", "planarconfig": "separate", "compression": "lzw"}
+    tifffile.imwrite(FOLDER / "frames-as-planar-tiles.tif", FRAMES, tile=(16, 16), **planar)
+    tifffile.imwrite(FOLDER / "plain-inverted-display.tif", FRAMES.astype("u2"), photometric="miniswhite")
     colours = np.full((3, 256), 4321, "u2")
     tifffile.imwrite(FOLDER / "palette.tif", FRAMES[:2].astype("u1"), photometric="palette", colormap=colours)
     channels = {"Name": ["amplitude", "Phase"], "EmissionWavelength": [500, 633]}
@@ -50,6 +54,20 @@ def write_photos() -> None:
     tifffile.imwrite(
         FOLDER / "photo-jpeg.tif", picture, compression="jpeg", compressionargs={"level": 98}, tile=(16, 16)
     )
+    planes = picture.transpose(2, 0, 1)
+    for name, samples, options in [
+        ("bigtiff-twelve-bits", picture.astype("u2") * 16 + picture // 16, {"bigtiff": True, "compression": "zstd"}),
+        ("planar-tiles", planes, {"planarconfig": "separate", "tile": (48, 32), "compression": "zlib"}),
+        ("lzw-tiles", picture, {"tile": (16, 32), "compression": "lzw"}),
+        ("float-counts", picture.astype("f4"), {"compression": "zlib", "predictor": True}),
+    ]:
+        tifffile.imwrite(FOLDER / f"photo-{name}.tif", samples, photometric="rgb", **options)
+    tifffile.imwrite(FOLDER / "photo-imagej-composite.tif", planes, imagej=True, metadata={"axes": "CYX"})
+    with tifffile.TiffWriter(FOLDER / "photo-preview-first.tif") as file:
+        file.write(picture[::4, ::4], subfiletype=1)
+        file.write(picture, compression="zlib", predictor=True)
+    Image.fromarray(picture).save(FOLDER / "photo-progressive.jpg", progressive=True, quality=98, subsampling=0)
+    Image.fromarray(picture).convert("CMYK").save(FOLDER / "photo-cmyk.tif", compression="tiff_adobe_deflate")
     # Sixteen steps each way fit a palette.
     steps = np.arange(256)
     palette = 257 * np.stack([15 * (steps % 16) + 5, 14 * (steps // 16), np.full(256, 255)]).astype("u2")

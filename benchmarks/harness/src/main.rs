@@ -70,7 +70,7 @@ fn images_a_second(network: Network, image_len: usize, batch: usize, seconds: f6
     executor.round_gradients();
     let mut step = || {
         if training {
-            executor.backpropagate(&labels, fill);
+            executor.backpropagate(&labels, 0.0, fill);
             optimizer.step(&mut executor, 1e-4);
         } else {
             executor.logits(&images);

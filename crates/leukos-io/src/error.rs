@@ -54,7 +54,9 @@ fn system_advice(cause: &std::io::Error) -> &'static str {
         ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => {
             "check its permissions, or use another place"
         }
-        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => "free some space, or use another disk",
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge => {
+            "free some space, or use another disk"
+        }
         ErrorKind::IsADirectory => "name a file, not a folder",
         _ => "check the path",
     }
@@ -64,6 +66,11 @@ impl Error {
     /// An [`Error::Unsuitable`].
     pub fn unsuitable(path: &Path, problem: impl Into<String>, advice: impl Into<String>) -> Self {
         Self::Unsuitable { path: path.into(), problem: problem.into(), advice: advice.into() }
+    }
+
+    pub(crate) fn unsuitable_array(path: &Path, header: &npyz::NpyHeader, advice: &str) -> Self {
+        let (kind, shape) = (header.dtype().descr(), header.shape());
+        Self::unsuitable(path, format!("holds an array of type {kind} and shape {shape:?}"), advice)
     }
 
     /// An [`Error::Damaged`].

@@ -14,12 +14,13 @@ mod output;
 mod photo;
 mod stack;
 mod table;
+mod tiff_file;
 
 pub use arrays::{ARRAY_EXTENSIONS, Array, Element, write_arrays};
 pub use error::{Context, Error, Result};
 pub use files::{distinct_names, extension, find_files, is_hidden, read_whole};
 pub use hub::Hub;
-pub use output::{PendingFile, PendingFolder, protect_inputs, write_file};
+pub use output::{PendingFile, PendingFolder, protect_inputs, remove_abandoned, write_file};
 pub use photo::{PHOTO_EXTENSIONS, is_colour, read_photo};
 pub use stack::{
     Calibration, Channel, Frame, STACK_EXTENSIONS, Selection, Stack, Unit, phase_tiff, write_labels,

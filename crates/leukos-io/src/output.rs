@@ -1,25 +1,83 @@
 //! Files that appear whole or not at all.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
-use std::io::{Seek, Write};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use tempfile::{NamedTempFile, TempDir};
+use tempfile::TempDir;
 
 use crate::{Context, Error, Result};
 
-const PREFIX: &str = ".leukos-";
+/// Letters that make each stage's name its own, after a prefix that stands for its destination.
+const RANDOM_LETTERS: usize = 6;
+const LOCK: &str = "lock";
 
-/// Says what a hidden file is to become, within any file system's longest name.
-fn suffix(destination: &Path) -> String {
-    format!("-{:.40}", destination.file_name().unwrap_or_default().to_string_lossy())
+/// A hidden folder in which a destination's new content is made. Its lock tells a writer at work from a killed one.
+struct Stage {
+    _lock: File,
+    _folder: TempDir,
+    content: PathBuf,
+    destination: PathBuf,
+}
+
+/// Where a path leads, and the folder that holds that.
+fn resolve(path: &Path) -> std::io::Result<[PathBuf; 2]> {
+    let destination = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+    let folder = destination.parent().unwrap_or(&destination).into();
+    Ok([destination, folder])
+}
+
+fn prefix(destination: &Path) -> String {
+    format!(".leukos-{:x}-", BuildHasherDefault::<DefaultHasher>::new().hash_one(destination.file_name()))
+}
+
+impl Stage {
+    fn create([destination, folder]: [PathBuf; 2]) -> std::io::Result<Self> {
+        std::fs::create_dir_all(&folder)?;
+        let folder = tempfile::Builder::new()
+            .prefix(&prefix(&destination))
+            .rand_bytes(RANDOM_LETTERS)
+            .tempdir_in(folder)?;
+        let lock = File::create_new(folder.path().join(LOCK))?;
+        // On a disk without locks, no stage looks abandoned.
+        let _ = lock.try_lock();
+        Ok(Self { content: folder.path().join("content"), destination, _lock: lock, _folder: folder })
+    }
+
+    fn commit(self) -> Result<()> {
+        std::fs::rename(&self.content, &self.destination).writing(&self.destination)
+    }
+}
+
+/// Removes what killed processes left half-written of these files or folders.
+pub fn remove_abandoned(paths: &[impl AsRef<Path>]) {
+    let mut prefixes: HashMap<PathBuf, HashSet<String>> = HashMap::new();
+    for [destination, folder] in paths.iter().flat_map(|path| resolve(path.as_ref())) {
+        prefixes.entry(folder).or_default().insert(prefix(&destination));
+    }
+    for (folder, prefixes) in prefixes {
+        for entry in folder.read_dir().into_iter().flatten().flatten() {
+            let name = entry.file_name().into_string().unwrap_or_default();
+            let is_stage = name
+                .get(..name.len().wrapping_sub(RANDOM_LETTERS))
+                .is_some_and(|start| prefixes.contains(start));
+            let is_abandoned = || match File::options().write(true).open(entry.path().join(LOCK)) {
+                Ok(lock) => lock.try_lock().is_ok(),
+                Err(error) => error.kind() == ErrorKind::NotFound,
+            };
+            if is_stage && is_abandoned() {
+                let _ = std::fs::remove_dir_all(entry.path());
+            }
+        }
+    }
 }
 
 /// A hidden file that takes its destination's place on [`PendingFile::commit`], or vanishes.
 pub struct PendingFile {
-    file: NamedTempFile,
-    destination: PathBuf,
+    file: File,
+    stage: Stage,
     /// The destination is a device or a pipe, which must be written to rather than replaced.
     special: bool,
 }
@@ -27,84 +85,74 @@ pub struct PendingFile {
 impl PendingFile {
     /// Creates missing folders, and fails now if the place cannot be written.
     pub fn create(path: &Path) -> Result<Self> {
-        let existing = path.metadata().ok();
+        remove_abandoned(&[path]);
+        Self::one_of_many(path)
+    }
+
+    /// The same, where [`remove_abandoned`] has been called for many files at once.
+    pub fn one_of_many(path: &Path) -> Result<Self> {
         if path.is_dir() {
             return Err(Error::unsuitable(path, "is a folder", "name a file to write"));
         }
-        if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
-            return Ok(Self {
-                file: NamedTempFile::new().writing(path)?,
-                destination: path.into(),
-                special: true,
-            });
+        let existing = path.metadata().ok();
+        let special = existing.as_ref().is_some_and(|existing| !existing.is_file());
+        let place = if special { Ok([path.into(), std::env::temp_dir()]) } else { resolve(path) };
+        let stage = place.and_then(Stage::create).writing(path)?;
+        let file = File::create_new(&stage.content).writing(path)?;
+        if let Some(existing) = existing.filter(|_| !special) {
+            file.set_permissions(existing.permissions()).writing(path)?;
         }
-        let destination = path.canonicalize().or_else(|_| std::path::absolute(path)).writing(path)?;
-        let folder = destination.parent().unwrap_or(Path::new("."));
-        std::fs::create_dir_all(folder).writing(path)?;
-        let file = tempfile::Builder::new()
-            .prefix(PREFIX)
-            .suffix(&suffix(path))
-            .make_in(folder, |path| File::create_new(path))
-            .writing(path)?;
-        if let Some(existing) = existing {
-            file.as_file().set_permissions(existing.permissions()).writing(path)?;
-        }
-        Ok(Self { file, destination, special: false })
-    }
-
-    /// Removes what killed processes left of these files of a folder. Nobody else may be writing them.
-    pub fn remove_abandoned(folder: &Path, names: &[&str]) {
-        for entry in folder.read_dir().into_iter().flatten().flatten() {
-            let found = entry.file_name().to_string_lossy().into_owned();
-            if found.starts_with(PREFIX) && names.iter().any(|name| found.ends_with(&suffix(name.as_ref()))) {
-                let _ = std::fs::remove_file(entry.path());
-            }
-        }
+        Ok(Self { file, stage, special })
     }
 
     /// The file to write to.
     pub fn file(&self) -> &File {
-        self.file.as_file()
+        &self.file
     }
 
     /// Where the hidden file is, for a library that opens files itself.
     pub fn path(&self) -> &Path {
-        self.file.path()
+        &self.stage.content
     }
 
     /// Waits until the content is on the disk, then puts the file in place.
     pub fn commit(self) -> Result<()> {
-        self.file().sync_all().writing(&self.destination)?;
-        self.commit_unsynced()
+        Self::commit_together(vec![self])
+    }
+
+    /// Puts no file in place until all are on the disk.
+    pub fn commit_together(files: Vec<Self>) -> Result<()> {
+        files.iter().try_for_each(|pending| pending.file.sync_all().writing(&pending.stage.destination))?;
+        files.into_iter().try_for_each(Self::commit_unsynced)
     }
 
     /// Puts the file in place without waiting for the disk: for one of many that are quickly remade.
-    pub fn commit_unsynced(mut self) -> Result<()> {
-        if self.special {
-            let mut device =
-                File::options().append(true).open(&self.destination).writing(&self.destination)?;
-            self.file.rewind().writing(&self.destination)?;
-            return std::io::copy(&mut self.file, &mut device).map(drop).writing(&self.destination);
+    pub fn commit_unsynced(self) -> Result<()> {
+        if !self.special {
+            return self.stage.commit();
         }
-        self.file.persist(&self.destination).map(drop).writing(&self.destination)
+        let Stage { content, destination, .. } = &self.stage;
+        let mut device = File::options().append(true).open(destination).writing(destination)?;
+        File::open(content)
+            .and_then(|mut content| std::io::copy(&mut content, &mut device))
+            .map(drop)
+            .writing(destination)
     }
 
     /// Appends `bytes`.
     pub fn with(self, bytes: &[u8]) -> Result<Self> {
-        self.file().write_all(bytes).writing(&self.destination)?;
+        self.file().write_all(bytes).writing(&self.stage.destination)?;
         Ok(self)
     }
 }
 
 /// A hidden folder that takes its destination's place on [`PendingFolder::commit`], or vanishes.
-pub struct PendingFolder {
-    folder: TempDir,
-    destination: PathBuf,
-}
+pub struct PendingFolder(Stage);
 
 impl PendingFolder {
     /// Refuses a place that holds anything.
     pub fn create(path: &Path) -> Result<Self> {
+        remove_abandoned(&[path]);
         if path.is_file() || path.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
             return Err(Error::unsuitable(
                 path,
@@ -112,22 +160,20 @@ impl PendingFolder {
                 "give another place with -o, or remove it",
             ));
         }
-        let destination = path.canonicalize().or_else(|_| std::path::absolute(path)).writing(path)?;
-        let parent = destination.parent().unwrap_or(Path::new("."));
-        std::fs::create_dir_all(parent).writing(path)?;
-        let folder = tempfile::Builder::new().prefix(PREFIX).tempdir_in(parent).writing(path)?;
-        Ok(Self { folder, destination })
+        let stage = resolve(path).and_then(Stage::create).writing(path)?;
+        std::fs::create_dir(&stage.content).writing(path)?;
+        Ok(Self(stage))
     }
 
     /// Where to write.
     pub fn path(&self) -> &Path {
-        self.folder.path()
+        &self.0.content
     }
 
     /// Puts the folder in place.
     pub fn commit(self) -> Result<()> {
-        let _ = std::fs::remove_dir(&self.destination);
-        std::fs::rename(self.path(), &self.destination).writing(&self.destination)
+        let _ = std::fs::remove_dir(&self.0.destination);
+        self.0.commit()
     }
 }
 

@@ -1,21 +1,21 @@
-//! Single pictures: JPEG, PNG, BMP and TIFF.
+//! Single pictures: JPEG, PNG, BMP, WebP and TIFF.
 
-use std::fs::File;
-use std::io::{BufReader, Cursor};
+use std::io::Cursor;
 use std::path::Path;
 
 use image::{DynamicImage, ImageDecoder, ImageError, ImageReader, RgbImage};
 
-use crate::{Context, Error, MOST_PIXELS, Result, read_whole};
+use crate::{Context, Error, MOST_PIXELS, Result, read_whole, tiff_file};
 
-mod tiff_colours;
+mod tiff;
 
-/// Extensions of the files that [`read_photo`] reads.
-pub const PHOTO_EXTENSIONS: &[&str] = &["jpg", "jpeg", "png", "bmp", "tif", "tiff"];
+/// Extensions by which photos are found in folders. HEIC cannot be read, and is here so that it is reported, not passed over.
+pub const PHOTO_EXTENSIONS: &[&str] =
+    &["jpg", "jpeg", "jpe", "jfif", "png", "bmp", "webp", "tif", "tiff", "btf", "heic", "heif"];
 
 /// Reads a picture as upright 8-bit RGB. Transparent parts become white, like an empty slide.
 pub fn read_photo(path: &Path) -> Result<RgbImage> {
-    let mut picture = read_picture(path)?;
+    let mut picture = if tiff_file::is_tiff(path) { tiff::read(path)? } else { read_picture(path)? };
     if picture.color().bytes_per_pixel() == 2 * picture.color().channel_count() {
         picture = fill_sixteen_bits(picture);
     }
@@ -30,25 +30,26 @@ pub fn read_photo(path: &Path) -> Result<RgbImage> {
 /// Whether the file is a colour picture, judging by its header. `None` if that cannot be read as a
 /// picture's.
 pub fn is_colour(path: &Path) -> Option<bool> {
-    if tiff_colours::is_luma_chroma(BufReader::new(File::open(path).ok()?)) {
-        return Some(true);
+    if tiff_file::is_tiff(path) {
+        return tiff::is_colour(path);
     }
-    let colour = ImageReader::open(path).ok()?.with_guessed_format().ok()?.into_decoder().ok()?.color_type();
-    // Three or four frames of floats, saved without saying so, look like the channels of one picture.
-    Some(colour.has_color() && colour.bytes_per_pixel() <= 2 * colour.channel_count())
+    Some(
+        ImageReader::open(path)
+            .ok()?
+            .with_guessed_format()
+            .ok()?
+            .into_decoder()
+            .ok()?
+            .color_type()
+            .has_color(),
+    )
 }
 
-/// Reads a picture upright, with its own depth and channels.
+/// Reads a picture that is no TIFF upright, with its own depth and channels.
 pub(crate) fn read_picture(path: &Path) -> Result<DynamicImage> {
     let bytes = read_whole(path, "picture", 4)?;
     if bytes.starts_with(&[0xFF, 0xD8]) && !jpeg_is_whole(&bytes) {
         return Err(Error::damaged(path, "the JPEG ends before its last row"));
-    }
-    if holds_several_pictures(&bytes) {
-        return Err(Error::unsuitable(path, "holds several pictures", "save each as a file of its own"));
-    }
-    if let Some(picture) = tiff_colours::read(path, &bytes)? {
-        return Ok(picture);
     }
     let mut decoder = open_decoder(path, &bytes)?;
     let (width, height) = decoder.dimensions();
@@ -68,7 +69,7 @@ fn open_decoder<'a>(path: &Path, bytes: &'a [u8]) -> Result<impl ImageDecoder + 
         ImageError::Unsupported(cause) => Error::unsuitable(
             path,
             format!("is not a picture that can be read ({cause})"),
-            "save it as JPEG, PNG, BMP or RGB TIFF",
+            "save it as JPEG, PNG, BMP or TIFF",
         ),
         error => Error::damaged(path, error),
     })
@@ -105,15 +106,6 @@ fn jpeg_is_whole(bytes: &[u8]) -> bool {
             [] => return false,
         }
     }
-}
-
-/// A TIFF whose second page is as large as its first, and so no preview.
-fn holds_several_pictures(bytes: &[u8]) -> bool {
-    let same_size = |mut tiff: tiff::decoder::Decoder<_>| {
-        let first = tiff.dimensions()?;
-        Ok(tiff.more_images() && tiff.next_image().and_then(|()| tiff.dimensions())? == first)
-    };
-    tiff::decoder::Decoder::new(Cursor::new(bytes)).and_then(same_size).unwrap_or(false)
 }
 
 /// Cameras store 10, 12 or 14 bits in 16. A lit slide reaches the top bit that is in use.

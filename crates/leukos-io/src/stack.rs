@@ -7,7 +7,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Context, Error, Result, photo};
+use crate::{Context, Error, Result, photo, tiff_file};
 
 mod array;
 mod calibration;
@@ -16,17 +16,16 @@ mod numpy;
 mod picture;
 mod tiff;
 mod tiff_metadata;
-mod tiff_palette;
 mod writer;
 
 pub use calibration::{Calibration, Unit};
-pub(crate) use tiff_palette::PaletteAsGrey;
+pub(crate) use tiff_metadata::Metadata as TiffMetadata;
 pub use writer::{phase_tiff, write_labels, write_stack};
 
 /// Extensions by which stacks are found in folders. A file that is named is known by its content.
 pub const STACK_EXTENSIONS: &[&str] = &[
     "tif", "tiff", "btf", "h5", "hdf5", "hdf", "rtdc", "pre", "seg", "npy", "npz", "png", "bmp", "jpg",
-    "jpeg",
+    "jpeg", "jpe", "jfif", "webp", "heic", "heif",
 ];
 
 /// The most frames in one stack.
@@ -117,7 +116,7 @@ impl Stack {
         let dataset = selection.dataset.as_deref();
         let content = match start[..] {
             [] => return Err(Error::damaged(path, "it is empty")),
-            [b'I', b'I', 42 | 43, 0, ..] | [b'M', b'M', 0, 42 | 43, ..] => tiff::open(path)?,
+            _ if tiff_file::is_tiff(path) => tiff::open(path)?,
             [0x89, b'H', b'D', b'F', ..] => hdf5::open(path, dataset)?,
             [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => numpy::open_npy(path)?,
             [b'P', b'K', ..] => numpy::open_npz(path, dataset)?,
@@ -249,10 +248,11 @@ fn choose_channel(path: &Path, channels: &[String], wanted: Option<&Channel>) ->
         } else {
             "does not say which holds the phase"
         };
+        let or_colours = if channels.len() == 3 { "; for a stained picture, give --kind smear" } else { "" };
         Error::unsuitable(
             path,
             format!("has {} channels ({list}), and {fault}", channels.len()),
-            "choose one with --channel <number or name>, or --channel all if they are really frames",
+            format!("choose one with --channel <number or name>, or --channel all if they are really frames{or_colours}"),
         )
     })
 }

@@ -1,10 +1,10 @@
 //! Photos as cameras save them, and finding them in folders.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use image::codecs::jpeg::JpegEncoder;
 use image::{DynamicImage, ImageEncoder, Rgb, RgbImage};
-use leukos_io::{PHOTO_EXTENSIONS, distinct_names, find_files, read_photo};
+use leukos_io::{PHOTO_EXTENSIONS, distinct_names, find_files, is_colour, read_photo};
 
 fn picture() -> RgbImage {
     RgbImage::from_fn(48, 32, |x, y| Rgb([5 * x as u8, 7 * y as u8, 255]))
@@ -27,25 +27,52 @@ fn depth_alpha_and_rotation_do_not_change_the_picture() {
     clean.save(path("plain.bmp")).unwrap();
     clean.to_rgba8().save(path("alpha.png")).unwrap();
     clean.to_rgb16().save(path("deep.png")).unwrap();
-    twelve_bits.save(path("twelve.tif")).unwrap();
+    twelve_bits.save(path("twelve.png")).unwrap();
     let turn_clockwise = b"II*\0\x08\0\0\0\x01\0\x12\x01\x03\0\x01\0\0\0\x06\0\0\0\0\0\0\0";
     std::fs::write(path("turned.png"), jpeg(&clean.rotate270().into_rgb8(), turn_clockwise)).unwrap();
-    std::fs::write(path("jpeg.tif"), include_bytes!("files/photo-jpeg.tif")).unwrap();
-    std::fs::write(path("palette.tif"), include_bytes!("files/photo-palette.tif")).unwrap();
-    assert_eq!(leukos_io::is_colour(&path("jpeg.tif")), Some(true));
+    clean.save(path("plain.webp")).unwrap();
     for (name, tolerance) in [
-        ("jpeg.tif", 9),
-        ("palette.tif", 7),
+        ("plain.webp", 0),
         ("plain.bmp", 0),
         ("alpha.png", 0),
         ("deep.png", 0),
-        ("twelve.tif", 0),
+        ("twelve.png", 0),
         ("turned.png", 5),
     ] {
-        let found = read_photo(&path(name)).unwrap();
-        assert_eq!(found.dimensions(), (48, 32));
-        assert!(found.iter().zip(picture().iter()).all(|(a, b)| a.abs_diff(*b) <= tolerance), "{name}");
+        assert_is_the_picture(&path(name), tolerance);
     }
+}
+
+fn assert_is_the_picture(path: &Path, tolerance: u8) {
+    let found = read_photo(path).unwrap();
+    assert_eq!(found.dimensions(), (48, 32), "{path:?}");
+    assert!(found.iter().zip(picture().iter()).all(|(a, b)| a.abs_diff(*b) <= tolerance), "{path:?}");
+}
+
+/// `scripts/format_files.py` wrote them.
+#[test]
+fn other_programs_encodings_give_the_picture_and_only_an_ambiguous_one_is_not_taken_for_colour() {
+    let path = |name: &str| Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/files").join(name);
+    for (name, tolerance, colour) in [
+        ("jpeg.tif", 9, true),
+        ("palette.tif", 7, true),
+        ("progressive.jpg", 5, true),
+        ("cmyk.tif", 0, true),
+        ("bigtiff-twelve-bits.tif", 0, true),
+        ("planar-tiles.tif", 0, true),
+        ("lzw-tiles.tif", 0, true),
+        ("preview-first.tif", 0, true),
+        ("imagej-composite.tif", 0, false),
+        ("float-counts.tif", 0, false),
+    ] {
+        let path = path(&format!("photo-{name}"));
+        assert_is_the_picture(&path, tolerance);
+        assert_eq!(is_colour(&path), Some(colour), "{name}");
+    }
+    assert_eq!(is_colour(&path("palette.tif")), Some(false));
+    assert!(
+        read_photo(&path("plain-tiled-deflate.tif")).unwrap_err().to_string().contains("several pictures")
+    );
 }
 
 #[test]

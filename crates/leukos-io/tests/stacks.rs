@@ -30,7 +30,7 @@ fn frames(path: &Path, selection: &Selection) -> leukos_io::Result<Vec<Frame>> {
 #[test]
 fn every_encoding_gives_the_same_frames_and_only_its_own_calibration() {
     for (prefix, count, calibration) in [
-        ("plain", 12, (None, None)),
+        ("plain", 13, (None, None)),
         ("calibrated", 4, (Some(0.25), Some(633.0))),
         ("pixel-size", 1, (Some(0.25), None)),
     ] {
@@ -57,6 +57,7 @@ fn an_ambiguous_file_names_the_option_that_chooses() {
         ("two-stacks.h5", "--dataset, from: run1, run2", dataset("/run2")),
         ("frames-as-channels.tif", "--channel all", all()),
         ("frames-as-planes.tif", "--channel all", all()),
+        ("frames-as-planar-tiles.tif", "--channel all", all()),
     ] {
         let message = frames(&file(name), &Selection::default()).unwrap_err().to_string();
         assert!(message.contains(name) && message.contains(hint), "{message}");
@@ -64,6 +65,17 @@ fn an_ambiguous_file_names_the_option_that_chooses() {
     }
     let second = Selection { dataset: None, channel: Some(Channel::Index(1)) };
     assert_eq!(frames(&file("frames-as-channels.tif"), &second).unwrap(), expected()[1..2]);
+}
+
+#[test]
+fn frames_that_were_stacked_last_are_not_taken_for_narrow_ones() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, frame) =
+        (folder.path().join("last.npy"), Frame { width: 6, height: 50, values: vec![0.0; 300] });
+    write_stack(&path, [48, 50, 6], 0.345, 530.0, vec![frame; 48].into_iter()).unwrap();
+    assert!(frames(&path, &Selection::default()).unwrap_err().to_string().contains("--channel all"));
+    let found = frames(&path, &Selection { dataset: None, channel: Some(Channel::All) }).unwrap();
+    assert_eq!([found.len(), found[0].height, found[0].width], [6, 48, 50]);
 }
 
 #[test]

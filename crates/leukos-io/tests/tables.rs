@@ -57,6 +57,7 @@ fn what_is_ambiguous_or_broken_is_named() {
         (&b"name,size\na,\"1,234\"\n"[..], "\"1,234\" on line 2 in column size"),
         (b"name;size\na;0,5\nb;1.234\n", "\"1.234\" on line 3"),
         (b"name,size,mass\na,1,2\nb,2,3\nc,1", "2 values on line 4"),
+        (b"size,size_2,name\n1,2,a\n1,2,\"b\n3,4,c\n", "line 3 that does not end"),
         (b"size,size\n1,2\n", "two columns named size"),
         (b"name,size\n\xe9,1\n", "not UTF-8 text on line 2"),
         (b"\n\n", "is empty"),

@@ -21,6 +21,13 @@ pub(crate) enum Mode {
     Training,
 }
 
+/// Which products take 16-bit factors.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Rounding {
+    pub gradients: bool,
+    pub inference: bool,
+}
+
 /// A connection's gradient, which each layer that reads the connection adds to.
 pub(crate) struct Destination<'a> {
     pub values: &'a mut [f32],
@@ -47,7 +54,7 @@ pub struct Executor {
     /// The mode that the stages' copies of the weights are made for.
     prepared: Option<Mode>,
     random: Pcg64Mcg,
-    rounds_gradients: bool,
+    rounding: Rounding,
     level: Level,
 }
 
@@ -74,7 +81,7 @@ impl Executor {
             activation_gradients: connections,
             gradients: Vec::new(),
             prepared: None,
-            rounds_gradients: false,
+            rounding: Rounding::default(),
             level,
             random: Pcg64Mcg::seed_from_u64(0),
             network,
@@ -90,8 +97,16 @@ impl Executor {
     /// it will. Logits, losses and all sums stay in full precision.
     pub fn round_gradients(&mut self) -> bool {
         self.prepared = None;
-        self.rounds_gradients = kernels::pairs_are_faster(self.level);
-        self.rounds_gradients
+        self.rounding.gradients = kernels::pairs_are_faster(self.level);
+        self.rounding.gradients
+    }
+
+    /// Convolves in 16-bit fixed point in inference, if this processor does that faster, and says whether
+    /// it will. Logits keep about three digits, and still depend on neither the batch nor the threads.
+    pub fn round_inference(&mut self) -> bool {
+        self.prepared = None;
+        self.rounding.inference = kernels::fixed_point_is_faster(self.level);
+        self.rounding.inference
     }
 
     /// Restarts the random numbers that dropout draws.
@@ -172,14 +187,21 @@ impl Executor {
     }
 
     /// Computes the gradient of the batch's mean cross-entropy and updates batch norm's running
-    /// estimates. `fill` is as in [`Executor::predict`].
+    /// estimates. `fill` is as in [`Executor::predict`]. Each label gives up the share `smoothing` to all classes alike.
     ///
     /// # Panics
     /// If `labels` is empty, or a label is not below [`Network::outputs`].
-    pub fn backpropagate(&mut self, labels: &[usize], fill: impl Fn(usize, &mut [f32]) + Sync) -> Outcome {
+    pub fn backpropagate(
+        &mut self,
+        labels: &[usize],
+        smoothing: f32,
+        fill: impl Fn(usize, &mut [f32]) + Sync,
+    ) -> Outcome {
         let cross_entropy = |index: usize, logits: &[f32], gradient: &mut [f32]| {
-            gradient.copy_from_slice(&softmax(logits));
-            gradient[labels[index]] -= 1.0;
+            for (gradient, probability) in gradient.iter_mut().zip(softmax(logits)) {
+                *gradient = probability - smoothing / logits.len() as f32;
+            }
+            gradient[labels[index]] -= 1.0 - smoothing;
             Outcome::of(logits, labels[index])
         };
         self.backpropagate_loss(labels.len(), fill, cross_entropy).into_iter().sum()
@@ -237,7 +259,7 @@ impl Executor {
             (&mut self.stages, &self.network.parameters).into_par_iter().with_max_len(1).for_each(
                 |(stage, parameters)| {
                     if let Stage::Weighted(stage) = stage {
-                        stage.prepare(parameters, mode, self.rounds_gradients);
+                        stage.prepare(parameters, mode, self.rounding);
                     }
                 },
             );

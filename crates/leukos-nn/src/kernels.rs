@@ -6,6 +6,7 @@ mod buffer;
 mod convolution;
 mod depthwise;
 mod direct;
+mod fixed;
 mod gemm;
 mod geometry;
 mod layout;
@@ -17,6 +18,7 @@ mod winograd;
 
 pub use buffer::Buffer;
 pub use convolution::{Convolution, Workspace};
+pub use fixed::is_faster as fixed_point_is_faster;
 pub use geometry::Geometry;
 pub use layout::Positions;
 pub use pairs::are_faster as pairs_are_faster;

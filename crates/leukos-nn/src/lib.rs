@@ -15,7 +15,7 @@
 //! let dark_then_bright = |index: usize, image: &mut [f32]| image.fill(index as f32);
 //! let mut sgd = Optimizer::new(Rule::Sgd, 0.0);
 //! for _ in 0..100 {
-//!     executor.backpropagate(&[0, 1], dark_then_bright);
+//!     executor.backpropagate(&[0, 1], 0.0, dark_then_bright);
 //!     sgd.step(&mut executor, 0.02);
 //! }
 //! let logits = executor.predict(2, dark_then_bright);

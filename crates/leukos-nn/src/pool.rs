@@ -10,13 +10,19 @@ const KEPT: usize = 12;
 /// Lends each caller an executor that is planned for the size of its image.
 pub struct Pool {
     network: Network,
+    rounds: bool,
     idle: Mutex<Vec<Executor>>,
 }
 
 impl Pool {
     /// Plans nothing until an image comes.
     pub fn new(network: Network) -> Self {
-        Self { network, idle: Mutex::default() }
+        Self { network, rounds: false, idle: Mutex::default() }
+    }
+
+    /// The same with [`Executor::round_inference`].
+    pub fn rounded(network: Network) -> Self {
+        Self { rounds: true, ..Self::new(network) }
     }
 
     /// The network as it was given.
@@ -37,7 +43,13 @@ impl Pool {
         let planned = idle().extract_if(.., |executor| fits(executor)).next();
         let mut executor = match planned {
             Some(executor) => executor,
-            None => Executor::new(self.network.resized(height, width)?),
+            None => {
+                let mut executor = Executor::new(self.network.resized(height, width)?);
+                if self.rounds {
+                    executor.round_inference();
+                }
+                executor
+            }
         };
         let logits = executor.logits(image).swap_remove(0);
         let mut idle = idle();

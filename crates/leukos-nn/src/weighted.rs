@@ -7,7 +7,7 @@ use std::ops::Range;
 use fearless_simd::Level;
 use rayon::prelude::*;
 
-use crate::executor::{Destination, Mode};
+use crate::executor::{Destination, Mode, Rounding};
 use crate::kernels::{self, Buffer, Convolution, Geometry, LANES, Tail, Workspace};
 use crate::network::Parameters;
 use crate::{Layer, NormKind, Operation, Shape};
@@ -64,17 +64,19 @@ impl Weighted {
     }
 
     /// Takes in new parameters.
-    pub fn prepare(&mut self, parameters: &Parameters, mode: Mode, rounds_gradients: bool) {
-        self.convolution.in_pairs = rounds_gradients;
+    pub fn prepare(&mut self, parameters: &Parameters, mode: Mode, rounding: Rounding) {
+        self.convolution.in_pairs = rounding.gradients;
         self.convolution.geometry =
             if self.is_fused(mode) { self.geometry.for_inference(&self.layer) } else { self.geometry };
         let used = self.convolution.geometry;
         let rearranged =
             (used.layout.inputs != self.geometry.layout.inputs).then(|| used.by_tap(&parameters.weights));
-        self.convolution.prepare(
-            rearranged.as_deref().unwrap_or(&parameters.weights),
-            mode == Mode::Training && self.layer.input > 0,
-        );
+        let weights = rearranged.as_deref().unwrap_or(&parameters.weights);
+        if mode == Mode::Inference && rounding.inference {
+            with_scratch(|_, workspace| self.convolution.prepare_fixed(weights, workspace));
+        } else {
+            self.convolution.prepare(weights, mode == Mode::Training && self.layer.input > 0);
+        }
         self.norm.use_estimates(parameters);
     }
 

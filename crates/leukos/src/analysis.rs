@@ -136,7 +136,7 @@ impl Analysis {
 /// A picture that cannot be read has no say.
 fn kind_of(files: &[PathBuf], crops: bool) -> Result<Kind> {
     let colour = |file: &PathBuf| match &*extension(file) {
-        "tif" | "tiff" => {
+        "tif" | "tiff" | "btf" => {
             is_colour(file).or_else(|| leukos_io::Stack::open(file, &Default::default()).ok().map(|_| false))
         }
         other if PHOTO_EXTENSIONS.contains(&other) => is_colour(file),

@@ -27,6 +27,7 @@ pub use capture::{BackgroundChoice, Capture, Settings};
 pub use cell::Cell;
 pub(crate) use cell::{patch_side, square};
 pub use features::{FEATURES, Feature, Features};
+pub(crate) use focus::is_blurred;
 pub use optics::Optics;
 pub use simulate::{Fault, Simulation};
 pub(crate) use stream::{Sink, for_each_capture, table_columns};

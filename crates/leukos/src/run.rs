@@ -92,8 +92,8 @@ impl Run {
 
     /// Writes a run's `cells.csv`, `summary.json` and `report.html` again.
     pub fn write_views(folder: &Path) -> Result<()> {
-        let (_lock, run) = (Lock::shared(&Self::open(folder)?.folder)?, Self::open(folder)?);
-        run.views(&run.summary()?)?.into_iter().try_for_each(|view| Ok(view.commit()?))
+        let (_lock, run) = (Lock::shared(folder)?, Self::open(folder)?);
+        Ok(PendingFile::commit_together(run.views(&run.summary()?)?)?)
     }
 
     fn views(&self, summary: &Summary) -> Result<Vec<PendingFile>> {

@@ -5,7 +5,7 @@ use std::path::Path;
 use leukos_io::Value;
 use leukos_som::{Detector, Hit, Verdict};
 
-use crate::phase::{FEATURES, Optics};
+use crate::phase::{FEATURES, Optics, is_blurred};
 use crate::{Error, Result, Run};
 
 mod columns;
@@ -95,7 +95,7 @@ pub fn screen(detector: &Detector, rows: &[f32], defocus: &[f32]) -> impl Iterat
     let defocus = counted_defocus(detector, defocus);
     detector.score(rows).into_iter().zip(rows.chunks(detector.columns().len())).enumerate().map(
         |(index, (verdict, row))| {
-            let blurred = defocus.get(index).copied().filter(|&defocus| defocus > 1.0);
+            let blurred = defocus.get(index).copied().filter(|&defocus| is_blurred(defocus));
             let reason = (verdict.outlier || blurred.is_some()).then(|| {
                 let by_map = verdict.outlier.then(|| reason(detector, verdict, row));
                 Vec::from_iter(blurred.map(|_| OUT_OF_FOCUS.into()).into_iter().chain(by_map)).join("; ")
@@ -112,7 +112,7 @@ pub fn counted_defocus<'a>(detector: &Detector, defocus: &'a [f32]) -> &'a [f32]
 
 /// A map's score, raised to a failed focus test's.
 pub fn with_defocus(score: f32, defocus: f32) -> f32 {
-    if defocus > 1.0 { defocus.max(score) } else { score }
+    if is_blurred(defocus) { defocus.max(score) } else { score }
 }
 
 fn reason(detector: &Detector, verdict: Verdict, row: &[f32]) -> String {

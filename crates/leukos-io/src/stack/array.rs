@@ -23,6 +23,8 @@ pub struct Axes {
 impl Axes {
     /// A last axis up to this long holds channels: no frame is so narrow.
     const MOST_INTERLEAVED: usize = 4;
+    /// So does one up to this long, if both others are eight times longer: those are frames that were stacked last.
+    const MOST_STACKED: usize = 24;
 
     pub fn of(shape: &[u64]) -> Option<Self> {
         let shape: Vec<usize> =
@@ -30,6 +32,9 @@ impl Axes {
         let (pages, height, width, channels, interleaved) = match shape[..] {
             [height, width] => (None, height, width, 1, false),
             [height, width, channels @ ..=Self::MOST_INTERLEAVED] => (None, height, width, channels, true),
+            [height, width, channels @ ..=Self::MOST_STACKED] if 8 * channels <= height.min(width) => {
+                (None, height, width, channels, true)
+            }
             [pages, height, width] => (Some(pages), height, width, 1, false),
             [pages, height, width, channels @ ..=Self::MOST_INTERLEAVED] => {
                 (Some(pages), height, width, channels, true)

@@ -51,11 +51,9 @@ pub fn open_npz(path: &Path, wanted: Option<&str>) -> Result<Content> {
 fn open(path: &Path, mut file: File, calibration: Calibration) -> Result<Content> {
     let header = NpyHeader::from_reader(&mut file).decoding(path)?;
     let (Some(encoding), Some(axes)) = (Encoding::of_numpy(&header.dtype()), Axes::of(header.shape())) else {
-        let problem =
-            format!("holds an array of type {} and shape {:?}", header.dtype().descr(), header.shape());
-        return Err(Error::unsuitable(
+        return Err(Error::unsuitable_array(
             path,
-            problem,
+            &header,
             "save real numbers as (rows, columns) or (frames, rows, columns)",
         ));
     };

@@ -1,22 +1,18 @@
 //! TIFF stacks: the pixels. `tiff_metadata` says what they mean.
 
 use std::fs::File;
-use std::io::BufReader;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use tiff::TiffResult;
-use tiff::decoder::{Decoder, DecodingResult, Limits};
 use tiff::tags::{ByteOrder, Tag};
 
 use super::array::{Axes, RawPages};
 use super::tiff_metadata::Metadata;
-use super::tiff_palette::PaletteAsGrey;
 use super::{Content, Page, Pages};
 use crate::encoding::{Encoding, Number};
-use crate::{Context, Error, MOST_PIXELS, Result, photo};
-
-pub type Tiff = Decoder<PaletteAsGrey<BufReader<File>>>;
+use crate::tiff_file::{self, Tiff};
+use crate::{Context, Error, Result, photo};
 
 struct TiffPages {
     path: PathBuf,
@@ -26,18 +22,8 @@ struct TiffPages {
     idle: Mutex<Vec<Tiff>>,
 }
 
-fn decoder(path: &Path) -> Result<Tiff> {
-    let mut limits = Limits::default();
-    limits.decoding_buffer_size = 8 * MOST_PIXELS as usize;
-    limits.intermediate_buffer_size = limits.decoding_buffer_size;
-    limits.ifd_value_size = 256 << 20;
-    Ok(Decoder::new(PaletteAsGrey::new(BufReader::new(File::open(path).reading(path)?)))
-        .decoding(path)?
-        .with_limits(limits))
-}
-
 pub fn open(path: &Path) -> Result<Content> {
-    let mut tiff = decoder(path)?;
+    let mut tiff = tiff_file::open(path)?;
     let (axes, encoding) = first_page(&mut tiff).decoding(path)?;
     let encoding = encoding.ok_or_else(|| {
         Error::unsuitable(path, "packs its values into parts of bytes", "save it as 16-bit or float32")
@@ -49,7 +35,7 @@ pub fn open(path: &Path) -> Result<Content> {
         .decoding(path)?
         .and_then(|offsets| offsets.first().copied());
     let uncompressed = tiff.find_tag_unsigned::<u16>(Tag::Compression).decoding(path)?.unwrap_or(1) == 1;
-    let (directories, names) = walk(path, &mut tiff)?;
+    let (directories, names) = tiff_file::walk(path, &mut tiff)?;
     metadata.take_page_names(names);
 
     let promised = metadata.planes.map(|planes| planes / axes.channels);
@@ -102,69 +88,22 @@ fn first_page(tiff: &mut Tiff) -> TiffResult<(Axes, Option<Encoding>)> {
     ))
 }
 
-/// The directories of full-size pages, and their names. Fails if any page's pixels are cut off.
-fn walk(path: &Path, tiff: &mut Tiff) -> Result<(Vec<usize>, Vec<String>)> {
-    let file_len = path.metadata().reading(path)?.len();
-    let (mut directories, mut names) = (Vec::new(), Vec::new());
-    for directory in 0.. {
-        let mut numbers = |tags: [Tag; 2]| {
-            tags.into_iter().find_map(|tag| tiff.get_tag_u64_vec(tag).ok()).unwrap_or_default()
-        };
-        let (offsets, sizes) = (
-            numbers([Tag::StripOffsets, Tag::TileOffsets]),
-            numbers([Tag::StripByteCounts, Tag::TileByteCounts]),
-        );
-        if offsets.iter().zip(sizes).any(|(offset, size)| offset.saturating_add(size) > file_len) {
-            return Err(Error::damaged(path, format!("it ends within frame {}", directories.len())));
-        }
-        let is_preview = tiff
-            .find_tag_unsigned::<u32>(Tag::NewSubfileType)
-            .decoding(path)?
-            .is_some_and(|kind| kind & 1 == 1);
-        if !is_preview {
-            directories.push(directory);
-            names.extend(tiff.get_tag_ascii_string(super::tiff_metadata::PAGE_NAME));
-        }
-        if !tiff.more_images() {
-            break;
-        }
-        tiff.next_image().map_err(|cause| {
-            Error::damaged(path, format!("frame {} cannot be found ({cause})", directories.len()))
-        })?;
-    }
-    Ok((directories, names))
-}
-
 impl Pages for TiffPages {
     fn read(&self, page: usize) -> Result<Page> {
         let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
         let spare = idle().pop();
-        let mut tiff = spare.map_or_else(|| decoder(&self.path), Ok)?;
+        let mut tiff = spare.map_or_else(|| tiff_file::open(&self.path), Ok)?;
         let damaged = |cause| Error::damaged(&self.path, format!("frame {page} cannot be decoded ({cause})"));
         let (width, height) =
             tiff.seek_to_image(self.directories[page]).and_then(|()| tiff.dimensions()).map_err(damaged)?;
         photo::check_size(&self.path, width.into(), height.into())?;
-        let mut decoded = DecodingResult::U8(Vec::new());
-        let layout = tiff.read_image_to_buffer(&mut decoded).map_err(damaged)?;
+        let (samples, planes) = tiff_file::samples(&mut tiff).map_err(damaged)?;
         idle().push(tiff);
         Ok(Page {
             width: width as usize,
             height: height as usize,
-            values: floats(decoded),
-            interleaved: layout.planes == 1,
+            values: tiff_file::floats(samples),
+            interleaved: planes == 1,
         })
     }
-}
-
-fn floats(decoded: DecodingResult) -> Vec<f32> {
-    macro_rules! convert {
-        ($($variant:ident),*) => {
-            match decoded {
-                DecodingResult::F32(values) => values,
-                DecodingResult::F16(values) => values.into_iter().map(f32::from).collect(),
-                $(DecodingResult::$variant(values) => values.into_iter().map(|value| value as f32).collect(),)*
-            }
-        };
-    }
-    convert!(U8, U16, U32, U64, I8, I16, I32, I64, F64)
 }

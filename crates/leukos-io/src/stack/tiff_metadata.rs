@@ -7,10 +7,9 @@ use tiff::decoder::ifd::Value;
 use tiff::tags::Tag;
 
 use super::calibration::micrometres_in;
-use super::tiff::Tiff;
 use super::{Calibration, Unit};
+use crate::tiff_file::Tiff;
 
-pub const PAGE_NAME: Tag = Tag::Unknown(285);
 const PHASICS_SETTINGS: Tag = Tag::Unknown(61238);
 const PHASICS_LARGEST: Tag = Tag::Unknown(61242);
 const PHASICS_SMALLEST: Tag = Tag::Unknown(61243);

@@ -43,7 +43,7 @@ pub fn write_stack(
                 true => TiffEncoder::new(&mut output).and_then(|tiff| write_tiff(tiff, &xml, frames)),
                 false => TiffEncoder::new_big(&mut output).and_then(|tiff| write_tiff(tiff, &xml, frames)),
             };
-            written.map_err(io::Error::other).and_then(|()| output.flush()).writing(path)?;
+            written.map_err(system_error).and_then(|()| output.flush()).writing(path)?;
             drop(output);
             pending.commit()
         }
@@ -74,7 +74,12 @@ pub fn write_labels(path: &Path, pages: impl Iterator<Item = ([u32; 2], Vec<u32>
         })
     };
     let mut output = BufWriter::new(std::fs::File::create(path).writing(path)?);
-    write(&mut output).map_err(io::Error::other).and_then(|()| output.flush()).writing(path)
+    write(&mut output).map_err(system_error).and_then(|()| output.flush()).writing(path)
+}
+
+/// Keeps the kind of the system's own errors, such as a full disk.
+fn system_error(error: tiff::TiffError) -> io::Error {
+    if let tiff::TiffError::IoError(cause) = error { cause } else { io::Error::other(error) }
 }
 
 fn write_tiff<W: Write + Seek, K: TiffKind>(

@@ -60,11 +60,9 @@ impl Records {
             .iter()
             .map(|(_, dtype)| Some(Field { encoding: Encoding::of_numpy(dtype)?, modulus: None }));
         let Some(fields) = fields.collect::<Option<Vec<_>>>().filter(|fields| !fields.is_empty()) else {
-            let problem =
-                format!("holds an array of type {} and shape {:?}", header.dtype().descr(), header.shape());
-            return Err(Error::unsuitable(
+            return Err(Error::unsuitable_array(
                 path,
-                problem,
+                &header,
                 "save a table as real numbers of shape (rows, columns)",
             ));
         };

@@ -1,6 +1,6 @@
 //! Reads CSV and TSV as spreadsheets and scripts save them.
 
-use std::io::{Cursor, Read};
+use std::io::{Cursor, Read, Take};
 use std::path::Path;
 
 use csv::StringRecord;
@@ -12,12 +12,14 @@ use crate::{Context, Error, Result};
 
 /// Enough for several rows of the widest table that a map takes.
 const SAMPLED_BYTES: u64 = 1 << 20;
+const LONGEST_ROW_BYTES: u64 = 64 << 20;
 /// A chunk of long texts ends early.
 const CHUNK_BYTES: usize = 1 << 20;
 
 pub struct Text {
-    records: csv::Reader<Box<dyn Read + Send>>,
+    records: csv::Reader<Take<Box<dyn Read + Send>>>,
     record: StringRecord,
+    delimiter: char,
     /// `record` holds a row that has not been given out.
     pending: bool,
 }
@@ -34,9 +36,11 @@ impl Text {
         let dialect = Dialect::of(&String::from_utf8_lossy(&start));
         let dialect = dialect
             .ok_or_else(|| Error::unsuitable(path, "is empty", "give a table with a header and rows"))?;
+        let whole: Box<dyn Read + Send> = Box::new(Cursor::new(start).chain(text));
         let mut table = Self {
-            records: csv_reader(dialect.delimiter).from_reader(Box::new(Cursor::new(start).chain(text))),
+            records: csv_reader(dialect.delimiter).from_reader(whole.take(0)),
             record: StringRecord::new(),
+            delimiter: dialect.delimiter.into(),
             pending: dialect.headerless,
         };
         for _ in 0..=dialect.preamble {
@@ -91,13 +95,30 @@ impl Text {
     }
 
     fn advance(&mut self, path: &Path) -> Result<bool> {
-        self.records.read_record(&mut self.record).or_else(|error| match error.kind() {
+        self.records.get_mut().set_limit(LONGEST_ROW_BYTES);
+        let found = self.records.read_record(&mut self.record).or_else(|error| match error.kind() {
             csv::ErrorKind::Utf8 { pos, .. } => {
                 let problem =
                     format!("is not UTF-8 text on line {}", pos.as_ref().map_or(1, csv::Position::line));
                 Err(Error::unsuitable(path, problem, "save it as \"CSV UTF-8\""))
             }
             _ => Err(error).reading(path),
-        })
+        })?;
+        // The reader lets a quotation that is never closed swallow all later rows.
+        let last_line =
+            self.record.iter().next_back().and_then(|field| field.split_once('\n')?.1.lines().last());
+        let holds_rows =
+            last_line.is_some_and(|last| last.split(self.delimiter).count() == self.record.len().max(2));
+        if holds_rows || self.records.get_ref().limit() == 0 {
+            let line = self.record.position().map_or(1, csv::Position::line);
+            let problem =
+                format!("has a row on line {line} that does not end, or is past the limit of 64 MB");
+            return Err(Error::unsuitable(
+                path,
+                problem,
+                "look there for a quotation mark that is not closed",
+            ));
+        }
+        Ok(found)
     }
 }

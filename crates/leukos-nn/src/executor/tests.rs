@@ -139,6 +139,33 @@ fn logits_equal_the_naive_network() {
 }
 
 #[test]
+fn logits_in_fixed_point_stay_near_the_naive_network_whatever_the_batch() {
+    let strided =
+        |name, kernel| Layer::new(name, Operation::Convolution { kernel, stride: 2, groups: 1 }, 64).relu();
+    let residual = Layer { residual: Some(1), ..Layer::convolution("b", 64, 3).relu() };
+    let layers = [strided("a", 7), residual, strided("c", 3), Layer::dense("head", 3)];
+    let all_in_fixed_point = (Description::sequence(Shape { height: 19, width: 23, channels: 3 }, layers), 3);
+    for (case, (description, batch)) in [all_in_fixed_point].into_iter().chain(cases()).enumerate() {
+        let (network, weights, images, _) = example(&description, batch);
+        let expected = naive::logits(&description, &weights, &images, false).concat();
+        let largest = expected.iter().fold(1.0_f64, |largest, logit| largest.max(logit.abs()));
+        for (name, level) in kernels::levels() {
+            let mut executor = Executor::with_level(network.clone(), level);
+            let (exact, rounds) = (executor.predict(batch, images.fill()), executor.round_inference());
+            let logits = executor.predict(batch, images.fill());
+            for (found, expected) in logits.iter().flatten().zip(&expected) {
+                assert!(
+                    (f64::from(*found) - expected).abs() < 5e-3 * largest,
+                    "{name}: {found} for {expected}"
+                );
+            }
+            assert_eq!(executor.predict(1, images.fill())[0], logits[0], "{name}");
+            assert!(case > 0 || (logits != exact) == rounds, "{name}");
+        }
+    }
+}
+
+#[test]
 fn an_embedding_is_what_the_network_gives_without_its_last_layer() {
     for (description, batch) in cases() {
         let (network, weights, images, _) = example(&description, batch);
@@ -205,8 +232,8 @@ fn gradients_equal_finite_differences() {
         let by_level = kernels::levels().into_iter().map(|(name, level)| {
             let mut executor = Executor::with_level(network.clone(), level);
             // The first pass leaves values in every buffer that the second must not add to.
-            executor.backpropagate(&labels, |_, image| image.fill(0.5));
-            let outcome = executor.backpropagate(&labels, images.fill());
+            executor.backpropagate(&labels, 0.0, |_, image| image.fill(0.5));
+            let outcome = executor.backpropagate(&labels, 0.0, images.fill());
             assert!((outcome.mean_loss() - loss).abs() < 1e-4, "{name}");
             (name, executor.gradients())
         });
@@ -246,8 +273,8 @@ fn rounded_gradients_stay_near_the_exact_ones_and_leave_the_loss_alone() {
         let (mut exact, mut rounded) = (Executor::new(network.clone()), Executor::new(network));
         let is_rounded = rounded.round_gradients();
         assert_eq!(
-            exact.backpropagate(&labels, images.fill()),
-            rounded.backpropagate(&labels, images.fill())
+            exact.backpropagate(&labels, 0.0, images.fill()),
+            rounded.backpropagate(&labels, 0.0, images.fill())
         );
         assert_eq!(exact.gradients() != rounded.gradients(), is_rounded);
         for ((name, exact), rounded) in exact.gradients().into_iter().zip(rounded.gradients().into_values()) {
@@ -276,7 +303,7 @@ fn running_estimates_move_a_tenth_of_the_way() {
     );
     let (network, weights, images, labels) = example(&description, 2);
     let mut executor = Executor::new(network);
-    executor.backpropagate(&labels, images.fill());
+    executor.backpropagate(&labels, 0.0, images.fill());
     let (mean, variance) =
         naive::operation(&description.layers[0], &weights, &images).mean_and_variance(0..2, 3..4);
     for (name, batch) in [("a.norm.running_mean", mean), ("a.norm.running_var", variance * 30.0 / 29.0)] {
@@ -295,7 +322,7 @@ fn both_rules_follow_their_formula() {
         let (mut executor, mut optimizer) = (Executor::new(network.clone()), Optimizer::new(rule, 0.1));
         let (mut weight, mut first, mut second) = (weights[name][11], 0.0, 0.0);
         for step in 1..4 {
-            executor.backpropagate(&labels, images.fill());
+            executor.backpropagate(&labels, 0.0, images.fill());
             let gradient = f64::from(executor.gradients()[name].values[11]);
             optimizer.step(&mut executor, 0.01);
             if rule == Rule::Sgd {
@@ -333,7 +360,7 @@ fn dropout_keeps_the_mean_and_passes_gradient_only_where_it_passed_values() {
     let mut executor = Executor::new(Network::from_tensors(description, &tensors).unwrap());
     assert!((executor.predict(1, |_, image| image.fill(1.0))[0][1] - 1.0).abs() < 1e-3);
 
-    let loss = executor.backpropagate(&[0], |_, image| image.fill(1.0)).loss;
+    let loss = executor.backpropagate(&[0], 0.0, |_, image| image.fill(1.0)).loss;
     let (logit, gradients) = (loss.exp_m1().ln(), executor.gradients());
     let kept: Vec<bool> =
         gradients["head.weight"].values[..4000].iter().map(|&gradient| gradient != 0.0).collect();
@@ -357,7 +384,7 @@ fn training_is_the_same_on_any_number_of_threads() {
                 let (mut executor, mut sgd) =
                     (Executor::new(network.clone()), Optimizer::new(Rule::Sgd, 1e-4));
                 for _ in 0..3 {
-                    executor.backpropagate(&labels, images.fill());
+                    executor.backpropagate(&labels, 0.0, images.fill());
                     sgd.step(&mut executor, 0.01);
                 }
                 executor.network().tensors()

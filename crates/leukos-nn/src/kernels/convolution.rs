@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::geometry::Algorithm;
 use super::layout::Layout;
 use super::pairs::Gradients;
-use super::{Buffer, Geometry, Tail, depthwise, direct, unfolded, winograd};
+use super::{Buffer, Geometry, Tail, depthwise, direct, fixed, unfolded, winograd};
 
 /// Floats that a block works on: with the weights, they should stay in a 1 MB level-2 cache.
 const BLOCK_FLOATS: usize = 64 << 10;
@@ -16,6 +16,8 @@ const BLOCK_FLOATS: usize = 64 << 10;
 /// that fit that cache, and for those that do not.
 const FEWEST_ROWS: [usize; 2] = [16, 48];
 const CACHED_WEIGHTS: usize = 160 << 10;
+/// Shorter rows take longer to bring into fixed point than that saves.
+const FEWEST_FIXED_INPUTS: usize = 64;
 /// Matrix rows that make a shard worth a weight gradient of its own.
 const SHARD_ROWS: usize = 64;
 
@@ -39,6 +41,8 @@ pub struct Convolution {
     transposed: Buffer,
     winograd: Buffer,
     winograd_transposed: Buffer,
+    /// Takes the place of the other weights in the forward pass.
+    fixed: Option<fixed::Weights>,
 }
 
 impl Convolution {
@@ -51,6 +55,7 @@ impl Convolution {
             transposed: empty(),
             winograd: empty(),
             winograd_transposed: empty(),
+            fixed: None,
         }
     }
 
@@ -91,6 +96,7 @@ impl Convolution {
     /// Makes the copies of new weights that the algorithm needs.
     pub fn prepare(&mut self, weights: &[f32], for_input_gradient: bool) {
         let Geometry { algorithm, layout, .. } = self.geometry;
+        self.fixed = None;
         if for_input_gradient {
             for (to, from) in self
                 .transposed
@@ -126,6 +132,27 @@ impl Convolution {
         }
     }
 
+    /// The same for inference in fixed point, if the algorithm has that.
+    pub fn prepare_fixed(&mut self, weights: &[f32], workspace: &mut Workspace) {
+        let (Geometry { algorithm, layout, kernel, stride, input, .. }, level) = (self.geometry, self.level);
+        let whole = |run: usize| fixed::Weights::new(level, layout, run, std::iter::once(weights));
+        self.fixed = Some(match algorithm {
+            Algorithm::Winograd if layout.bundles == 1 && layout.inputs >= FEWEST_FIXED_INPUTS => {
+                let points = winograd::transform_weights(level, weights, &mut workspace.inputs);
+                fixed::Weights::new(
+                    level,
+                    layout,
+                    layout.inputs,
+                    points.chunks(points.len() / winograd::POINTS),
+                )
+            }
+            Algorithm::Unfolded if layout.bundles == 1 => whole(layout.inputs),
+            // Each window must begin with a pair.
+            Algorithm::Direct if stride.is_multiple_of(2) => whole(kernel * input.channels),
+            _ => return self.prepare(weights, false),
+        });
+    }
+
     fn gradients(&self) -> Gradients {
         // Only a dense or 1×1 first layer has rows that are not whole vectors.
         let in_pairs = self.in_pairs
@@ -143,8 +170,13 @@ impl Convolution {
         raw: &mut [f32],
         workspace: &mut Workspace,
     ) {
-        let Self { geometry, level, .. } = *self;
+        let (geometry, level, fixed) = (self.geometry, self.level, self.fixed.as_ref());
         match geometry.algorithm {
+            Algorithm::Unfolded if let Some(fixed) = fixed => {
+                let rows = geometry.pixels(&strips);
+                unfolded::unfold(level, geometry, strips, input, &mut workspace.inputs);
+                fixed.multiply(level, (0, rows), &mut workspace.inputs, raw, tail);
+            }
             // The whole batch is one row, so the threads share its columns.
             Algorithm::Pointwise if input.len() == geometry.layout.inputs && geometry.layout.bundles == 1 => {
                 let layout = Layout { outputs: geometry.layout.panel, ..geometry.layout };
@@ -167,7 +199,15 @@ impl Convolution {
                 );
             }
             Algorithm::Winograd => {
-                winograd::forward(level, geometry, strips, [input, &self.winograd], tail, raw, workspace)
+                let multiply =
+                    |point: usize, rows: usize, inputs: &mut [f32], outputs: &mut [f32]| match fixed {
+                        Some(fixed) => fixed.multiply(level, (point, rows), inputs, outputs, None),
+                        None => {
+                            let weights = &self.winograd[point * self.winograd.len() / winograd::POINTS..];
+                            geometry.layout.product(rows).run(level, inputs, weights, outputs)
+                        }
+                    };
+                winograd::forward(level, geometry, strips, (input, multiply), tail, raw, workspace)
             }
             Algorithm::FirstLayerWinograd => winograd::first_layer::forward(
                 level,
@@ -185,7 +225,7 @@ impl Convolution {
                 depthwise::forward::<5>(level, geometry, strips, [input, weights], tail, raw)
             }
             Algorithm::Direct => {
-                direct::forward(level, geometry, strips, [input, weights], tail, raw, workspace)
+                direct::forward(level, geometry, strips, ([input, weights], fixed), tail, raw, workspace)
             }
         }
     }

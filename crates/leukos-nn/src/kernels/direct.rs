@@ -5,20 +5,25 @@ use std::ops::Range;
 
 use fearless_simd::{Level, dispatch};
 
-use super::gemm::Product;
+use super::gemm::{Product, Units};
 use super::geometry::Strip;
 use super::pairs::{Gradients, pack, pack_rows};
-use super::{Buffer, Geometry, Tail, Workspace};
+use super::{Buffer, Geometry, LANES, Tail, Workspace, fixed};
 
-/// The padded input rows under one strip, and the length of each.
-fn band<'a>(geometry: Geometry, strip: &Strip, input: &[f32], buffer: &'a mut Buffer) -> (&'a [f32], usize) {
+/// The padded input rows under one strip, and the length of each, which is even. Zeros fill the last vector.
+fn band<'a>(
+    geometry: Geometry,
+    strip: &Strip,
+    input: &[f32],
+    buffer: &'a mut Buffer,
+) -> (&'a mut [f32], usize) {
     let Geometry { kernel, stride, .. } = geometry;
     let (rows, margin) = (
         strip.rows.start * stride..(strip.rows.end - 1) * stride + kernel,
         kernel / 2 * geometry.input.channels,
     );
-    let row_len = geometry.input.row_len() + 2 * margin;
-    let band = buffer.resized(rows.len() * row_len);
+    let row_len = (geometry.input.row_len() + 2 * margin).next_multiple_of(2);
+    let band = buffer.resized((rows.len() * row_len).next_multiple_of(LANES));
     band.fill(0.0);
     for (row, padded) in rows.zip(band.chunks_mut(row_len)) {
         let values = &input[geometry.input_row(strip.image, row)];
@@ -31,27 +36,38 @@ pub fn forward(
     level: Level,
     geometry: Geometry,
     strips: Range<usize>,
-    [input, weights]: [&[f32]; 2],
+    ([input, weights], fixed): ([&[f32]; 2], Option<&fixed::Weights>),
     tail: Option<&Tail>,
     raw: &mut [f32],
     workspace: &mut Workspace,
 ) {
     let Geometry { kernel, stride, layout, .. } = geometry;
-    let run = kernel * geometry.input.channels;
+    let (in_lane, layout) = fixed.map_or((1, layout), |fixed| (2, fixed.layout));
+    let (run, fixed) = (layout.inputs / kernel, fixed.map(|fixed| fixed.matrix(0)));
     for strip in geometry.block(strips) {
         let (band, row_len) = band(geometry, &strip, input, &mut workspace.inputs);
-        let a_row = stride * geometry.input.channels;
+        if let Some((_, unit)) = fixed {
+            // No window is longer than the whole band.
+            fixed::pack_rows(level, band, band.len(), unit);
+        }
         let product = Product {
             runs: kernel,
             depth: run,
-            a_row,
-            a_run: row_len,
+            a_row: stride * geometry.input.channels / in_lane,
+            a_run: row_len / in_lane,
             b_run: run * layout.panel,
             ..layout.product(geometry.raw.width)
         };
         for (row, raw) in raw[strip.raw.clone()].chunks_mut(geometry.raw.row_len()).enumerate() {
             let tail = tail.map(|tail| tail.skip(strip.raw.start + row * raw.len()));
-            product.run_with(level, &band[row * stride * row_len..], weights, raw, tail.as_ref());
+            let windows = &band[row * stride * product.a_run..];
+            match fixed {
+                Some((weights, _)) => {
+                    let units = Units { values: &band[band.len() / 2..], step: 0 };
+                    product.run_fixed(level, [windows, weights], units, raw, tail.as_ref())
+                }
+                None => product.run_with(level, windows, weights, raw, tail.as_ref()),
+            }
         }
     }
 }

@@ -4,6 +4,11 @@ use fearless_simd::{Level, dispatch, f32x16, prelude::*};
 
 use super::{LANES, Tail};
 
+mod factors;
+
+pub use factors::Units;
+use factors::{Factors, Floats};
+
 /// Rows of a register tile. With four vectors a row, that fills 24 of AVX-512's 32 registers.
 const TILE_ROWS: usize = 6;
 
@@ -46,7 +51,7 @@ impl Product {
     pub fn run_with(&self, level: Level, a: &[f32], b: &[f32], c: &mut [f32], tail: Option<&Tail>) {
         let first = self.checked(a, b, c);
         // SAFETY: the product lies within the slices.
-        dispatch!(level, simd => unsafe { self.all_panels::<_, Floats>(simd, first, tail) });
+        dispatch!(level, simd => unsafe { self.all_panels((simd, Floats), first, tail) });
     }
 
     /// For `A` and `B` that hold pairs of bfloat16.
@@ -58,9 +63,40 @@ impl Product {
         #[cfg(target_arch = "x86_64")]
         if let (Level::Avx512(simd), true) = (level, is_x86_feature_detected!("avx512bf16")) {
             // SAFETY: the product lies within the slices, and the processor has the instructions.
-            return unsafe { bfloat16::all_panels(self, simd, self.checked(a, b, c)) };
+            return unsafe { factors::x86::in_pairs(self, simd, self.checked(a, b, c)) };
         }
         unreachable!("this processor has no bfloat16");
+    }
+
+    /// For `A` and `B` that hold pairs of 16-bit integers.
+    ///
+    /// # Panics
+    /// As [`Self::run_with`], and unless [`is_faster`](super::fixed::is_faster).
+    #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+    pub fn run_fixed(
+        &self,
+        level: Level,
+        [a, b]: [&[f32]; 2],
+        units: Units,
+        c: &mut [f32],
+        tail: Option<&Tail>,
+    ) {
+        let first = self.checked(a, b, c);
+        match level {
+            #[cfg(target_arch = "x86_64")]
+            // SAFETY: the product lies within the slices.
+            Level::Avx512(simd) => simd.vectorize(
+                #[inline(always)]
+                || unsafe { self.all_panels((simd, units), first, tail) },
+            ),
+            #[cfg(target_arch = "x86_64")]
+            // SAFETY: as above.
+            Level::Avx2(simd) => simd.vectorize(
+                #[inline(always)]
+                || unsafe { self.all_panels((simd, units), first, tail) },
+            ),
+            _ => unreachable!("this processor has no products of 16-bit pairs"),
+        }
     }
 
     /// The first tile, once the furthest element of each matrix is known to be within its slice.
@@ -83,7 +119,7 @@ impl Product {
     #[inline(always)]
     unsafe fn all_panels<S: Simd, F: Factors<S>>(
         &self,
-        simd: S,
+        how: (S, F),
         Tile { a, b, c, .. }: Tile,
         tail: Option<&Tail>,
     ) {
@@ -99,14 +135,14 @@ impl Product {
                 };
                 // Narrower registers hold one vector a row.
                 match if S::f32s::LEN == LANES { self.panel / LANES } else { 1 } {
-                    4 => self.panel::<S, F, 4>(simd, first, tail),
-                    3 => self.panel::<S, F, 3>(simd, first, tail),
-                    2 => self.panel::<S, F, 2>(simd, first, tail),
+                    4 => self.panel::<S, F, 4>(how, first, tail),
+                    3 => self.panel::<S, F, 3>(how, first, tail),
+                    2 => self.panel::<S, F, 2>(how, first, tail),
                     _ => {
                         for next in 0..self.panel / LANES {
                             let (b, c) = (first.b.add(next * LANES), first.c.add(next * LANES));
                             self.panel::<S, F, 1>(
-                                simd,
+                                how,
                                 Tile { b, c, vector: first.vector + next, ..first },
                                 tail,
                             );
@@ -122,7 +158,7 @@ impl Product {
     #[inline(always)]
     unsafe fn panel<S: Simd, F: Factors<S>, const VECTORS: usize>(
         &self,
-        simd: S,
+        how: (S, F),
         first: Tile,
         tail: Option<&Tail>,
     ) {
@@ -134,12 +170,12 @@ impl Product {
                 let tile =
                     Tile { a: first.a.add(row * self.a_row), c: first.c.add(row * self.c_row), row, ..first };
                 match rows {
-                    6 => self.tile::<S, F, 6, VECTORS>(simd, tile, tail),
-                    5 => self.tile::<S, F, 5, VECTORS>(simd, tile, tail),
-                    4 => self.tile::<S, F, 4, VECTORS>(simd, tile, tail),
-                    3 => self.tile::<S, F, 3, VECTORS>(simd, tile, tail),
-                    2 => self.tile::<S, F, 2, VECTORS>(simd, tile, tail),
-                    _ => self.tile::<S, F, 1, VECTORS>(simd, tile, tail),
+                    6 => self.tile::<S, F, 6, VECTORS>(how, tile, tail),
+                    5 => self.tile::<S, F, 5, VECTORS>(how, tile, tail),
+                    4 => self.tile::<S, F, 4, VECTORS>(how, tile, tail),
+                    3 => self.tile::<S, F, 3, VECTORS>(how, tile, tail),
+                    2 => self.tile::<S, F, 2, VECTORS>(how, tile, tail),
+                    _ => self.tile::<S, F, 1, VECTORS>(how, tile, tail),
                 }
             }
             row += rows;
@@ -154,7 +190,7 @@ impl Product {
     #[expect(clippy::needless_range_loop, reason = "the indices address registers and memory alike")]
     unsafe fn tile<S: Simd, F: Factors<S>, const ROWS: usize, const VECTORS: usize>(
         &self,
-        simd: S,
+        (simd, factors): (S, F),
         tile: Tile,
         tail: Option<&Tail>,
     ) {
@@ -183,7 +219,7 @@ impl Product {
             // SAFETY: the row is within what the caller vouches for, and nothing else borrows `C`.
             let c = unsafe { &mut *tile.c.add(row * self.c_row).cast::<[[f32; LANES]; VECTORS]>() };
             for vector in 0..VECTORS {
-                let sum = sums[row][vector];
+                let sum = factors.finish(sums[row][vector], tile.row + row);
                 let sum = if self.accumulate { sum + f32x16::load_array_ref(simd, &c[vector]) } else { sum };
                 sum.store_array(&mut c[vector]);
             }
@@ -204,59 +240,6 @@ impl Product {
                 }
             }
         }
-    }
-}
-
-/// What the lanes of `A` and `B` hold.
-trait Factors<S: Simd> {
-    fn multiply_add(a: f32x16<S>, b: f32x16<S>, sum: f32x16<S>) -> f32x16<S>;
-}
-
-struct Floats;
-
-impl<S: Simd> Factors<S> for Floats {
-    #[inline(always)]
-    fn multiply_add(a: f32x16<S>, b: f32x16<S>, sum: f32x16<S>) -> f32x16<S> {
-        a.mul_add(b, sum)
-    }
-}
-
-#[cfg(target_arch = "x86_64")]
-mod bfloat16 {
-    use std::arch::x86_64::{__m512, __m512bh, _mm512_dpbf16_ps};
-
-    use fearless_simd::x86::Avx512;
-    use fearless_simd::{SimdInto, f32x16};
-
-    use super::{Factors, Product, Tile};
-
-    struct Pairs;
-
-    impl Factors<Avx512> for Pairs {
-        #[inline(always)]
-        fn multiply_add(a: f32x16<Avx512>, b: f32x16<Avx512>, sum: f32x16<Avx512>) -> f32x16<Avx512> {
-            // SAFETY: any bits are valid in both vector types, and only `all_panels` below uses `Pairs`.
-            unsafe {
-                let pairs = std::mem::transmute::<__m512, __m512bh>;
-                _mm512_dpbf16_ps(sum.into(), pairs(a.into()), pairs(b.into())).simd_into(sum.simd)
-            }
-        }
-    }
-
-    /// The features are those that `simd` proves, without which its operations would not be inlined, and bfloat16.
-    ///
-    /// # Safety
-    /// The processor must have AVX-512 BF16, and the pointers must be valid for the whole product.
-    #[target_feature(enable = "adx,aes,avx512bitalg,avx512bw,avx512cd,avx512dq,avx512f,avx512ifma")]
-    #[target_feature(
-        enable = "avx512vbmi,avx512vbmi2,avx512vl,avx512vnni,avx512vpopcntdq,bmi1,bmi2,cmpxchg16b"
-    )]
-    #[target_feature(enable = "fma,fxsr,gfni,lzcnt,movbe,pclmulqdq,popcnt,rdrand")]
-    #[target_feature(enable = "rdseed,sha,vaes,vpclmulqdq,xsave,xsavec,xsaveopt,xsaves")]
-    #[target_feature(enable = "avx512bf16")]
-    pub(super) unsafe fn all_panels(product: &Product, simd: Avx512, first: Tile) {
-        // SAFETY: the caller vouches for the pointers.
-        unsafe { product.all_panels::<_, Pairs>(simd, first, None) }
     }
 }
 

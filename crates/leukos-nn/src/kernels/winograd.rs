@@ -141,7 +141,7 @@ fn transform_input<'a>(
     strips: Range<usize>,
     input: &[f32],
     points: &'a mut Buffer,
-) -> &'a [f32] {
+) -> &'a mut [f32] {
     let [tiles, _] = Tiles::of(geometry, &strips);
     let points = points.resized(POINTS * tiles.plane_len());
     for (index, strip) in geometry.block(strips).enumerate() {
@@ -185,32 +185,33 @@ fn transform_planes<S: Simd, M: Matrix<R, C>, const R: usize, const C: usize>(
     }
 }
 
-pub fn transform_weights(level: Level, weights: &[f32], points: &mut Buffer) {
+pub fn transform_weights<'a>(level: Level, weights: &[f32], points: &'a mut Buffer) -> &'a [f32] {
     let points = points.resized(POINTS * plane_len(weights.len() / 9));
     dispatch!(level, simd => transform_planes::<_, G, SPAN, 3>(simd, weights, points));
+    points
 }
 
 pub fn restore_weight_gradient(level: Level, points: &[f32], weight_gradient: &mut [f32]) {
     dispatch!(level, simd => transform_planes::<_, Transposed<G>, 3, SPAN>(simd, points, weight_gradient));
 }
 
+/// `multiply(point, rows, inputs, outputs)` is the product with one point's weights.
 pub fn forward(
     level: Level,
     geometry: Geometry,
     strips: Range<usize>,
-    [input, weights]: [&[f32]; 2],
+    (input, multiply): (&[f32], impl Fn(usize, usize, &mut [f32], &mut [f32]) + Sync),
     tail: Option<&Tail>,
     raw: &mut [f32],
     workspace: &mut Workspace,
 ) {
-    let [_, outputs] = Tiles::of(geometry, &strips);
+    let [inputs, outputs] = Tiles::of(geometry, &strips);
     let input_points = transform_input(level, geometry, strips.clone(), input, &mut workspace.inputs);
     let points = workspace.outputs.resized(POINTS * outputs.plane_len());
-    let product = geometry.layout.product(outputs.count);
-    let (all, multiply) =
-        (points_of([input_points, weights], points), |([a, b], c): ([&[f32]; 2], &mut [f32])| {
-            product.run(level, a, b, c)
-        });
+    let all =
+        input_points.chunks_mut(inputs.plane_len()).zip(points.chunks_mut(outputs.plane_len())).enumerate();
+    let multiply =
+        |(point, (from, to)): (usize, (&mut [f32], &mut [f32]))| multiply(point, outputs.count, from, to);
     if strips.len() == geometry.strips(input.len() / geometry.input.len()) {
         // The block is the whole batch, so the threads share its points, and each reads only part of the weights.
         all.collect::<Vec<_>>().into_par_iter().for_each(multiply);

@@ -1,7 +1,7 @@
 //! What the reference's rows say about each node.
 
 use super::Detector;
-use crate::{Map, Shape, clusters};
+use crate::{Hit, Map, Shape, clusters};
 
 impl Detector {
     /// The reference rows that each node won.
@@ -28,7 +28,7 @@ impl Detector {
         };
         let (labelled, votes): (Vec<usize>, Vec<_>) =
             (0..self.map.lattice().nodes()).filter_map(vote).unzip();
-        Some(self.nearest_among(&labelled)?.map(|position| votes[position]).collect())
+        Some(self.nearest_among(&labelled)?.map(|hit| votes[hit.node]).collect())
     }
 
     /// Joins the nodes into at most `count` clusters by Ward's method, each weighted by its reference
@@ -41,15 +41,19 @@ impl Detector {
             count,
         );
         self.nearest_among(&used)
-            .map_or(vec![0; hits.len()], |nearest| nearest.map(|position| clusters[position]).collect())
+            .map_or(vec![0; hits.len()], |nearest| nearest.map(|hit| clusters[hit.node]).collect())
     }
 
-    /// For every node, the position among `nodes` of itself or else of the nearest.
-    fn nearest_among(&self, nodes: &[usize]) -> Option<impl Iterator<Item = usize>> {
+    /// For every node, the position among `nodes` of itself or else of the nearest, and the distance.
+    pub(super) fn nearest_among(&self, nodes: &[usize]) -> Option<impl Iterator<Item = Hit>> {
         let weights =
             crate::statistics::gather(self.map.weights(), self.columns.len(), nodes.iter().copied());
         let hits = Map::new(Shape::new(nodes.len(), 1).ok()?.into(), self.map.metric(), &weights)
             .hits(self.map.weights());
-        Some(hits.into_iter().enumerate().map(|(node, hit)| nodes.binary_search(&node).unwrap_or(hit.node)))
+        Some(
+            hits.into_iter()
+                .enumerate()
+                .map(|(node, hit)| nodes.binary_search(&node).map_or(hit, |node| Hit { node, error: 0.0 })),
+        )
     }
 }

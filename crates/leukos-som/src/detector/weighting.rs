@@ -7,9 +7,7 @@ use rayon::prelude::*;
 
 use super::Detector;
 use crate::codebook::{LANES, leading};
-use crate::search::Search;
 use crate::statistics::{column_of, gather, quantiles};
-use crate::{Hit, Metric};
 
 /// A node's variances are shrunk towards the whole map's as if by this many rows, and kept above this share of their mean.
 const PRIOR_ROWS: f32 = 10.0;
@@ -118,12 +116,18 @@ impl Detector {
             (0.5 + 0.5 * mean / (variance + LEAST_VARIANCE * mean)).min(caps[index % dimensions])
         };
 
+        let taken: Vec<usize> = (0..nodes).filter(|&node| counts[node] > 0.0).collect();
         let sample = &rows[..rows.len().min(SAMPLED_ROWS * dimensions)];
         let mut weighting = Weighting {
             factors: squares.iter().enumerate().map(factor).collect(),
             tails: self.tails(sample, labels),
             excess: Vec::new(),
-            vacancy: self.vacancy(&counts),
+            vacancy: self
+                .nearest_among(&taken)
+                .into_iter()
+                .flatten()
+                .map(|hit| hit.error * hit.error)
+                .collect(),
         };
         let mut extremities = Vec::new();
         dispatch!(Level::new(), simd => {
@@ -137,21 +141,6 @@ impl Detector {
         weighting.excess = vec![usual, EXTREMITY_WEIGHT * usual_error * usual_error / high.max(0.5)];
         self.weighting = Some(weighting);
         self
-    }
-
-    fn vacancy(&self, counts: &[f32]) -> Vec<f32> {
-        let (vacant, taken): (Vec<usize>, Vec<usize>) =
-            (0..counts.len()).partition(|&node| counts[node] == 0.0);
-        let weights_of =
-            |nodes: &[usize]| gather(self.map.weights(), self.columns.len(), nodes.iter().copied());
-        let (mut vacancy, mut hits) = (vec![0.0; counts.len()], vec![Hit::default(); vacant.len()]);
-        Search::new(&weights_of(&taken), self.columns.len(), Metric::Euclidean).run(
-            Level::new(),
-            &weights_of(&vacant),
-            &mut hits,
-        );
-        vacant.into_iter().zip(hits).for_each(|(node, hit)| vacancy[node] = hit.error * hit.error);
-        vacancy
     }
 
     fn tails(&self, rows: &[f32], labels: &[usize]) -> Vec<f32> {

@@ -6,7 +6,7 @@ use leukos_som::Detector;
 use super::labels::Labels;
 use super::reference::{fit_on_inputs, fit_on_run, own_reference};
 use super::{Job, Reference};
-use crate::phase::{Capture, Cell, Sink, for_each_capture, table_columns};
+use crate::phase::{Capture, Cell, Sink, for_each_capture, is_blurred, table_columns};
 use crate::run::Draft;
 use crate::run::thumbnail::Thumbnail;
 use crate::samples::identity;
@@ -143,7 +143,7 @@ impl Sink for RunSink<'_> {
             Some([cell.x, cell.y]),
         );
         if let Some(source) = self.sources.last_mut().filter(|_| cell.is_whole() && !cell.defocus.is_nan()) {
-            self.by_focus[usize::from(cell.defocus > 1.0)] += 1;
+            self.by_focus[usize::from(is_blurred(cell.defocus))] += 1;
             source.out_of_focus =
                 self.by_focus[1] > self.by_focus[0] && self.by_focus[1] >= FEWEST_BLURRED_CELLS;
         }

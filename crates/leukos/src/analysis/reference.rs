@@ -6,7 +6,7 @@ use leukos_io::{STACK_EXTENSIONS, TABLE_EXTENSIONS, extension, find_files};
 use leukos_som::{Detector, Preset};
 
 use super::Job;
-use crate::phase::{Capture, Cell, Features, Sink, for_each_capture};
+use crate::phase::{Capture, Cell, Features, Sink, for_each_capture, is_blurred};
 use crate::run::Draft;
 use crate::screening::{Fit, ReferenceRows};
 use crate::{Error, Result, Run, Source};
@@ -97,7 +97,7 @@ pub fn own_reference(draft: &Draft, sources: &[Source], ids: &[usize], job: Job)
                     let rows = rows
                         .chunks(kept.columns.len())
                         .zip(defocus)
-                        .filter(|(_, defocus)| trusts_all || defocus.is_nan() || **defocus <= 1.0);
+                        .filter(|(_, defocus)| trusts_all || !is_blurred(**defocus));
                     rows.for_each(|(row, &defocus)| kept.add(row, None, defocus));
                     Ok(())
                 },

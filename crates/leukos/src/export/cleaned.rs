@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use leukos_io::{
     Array, Context, Element, PendingFolder, TableWriter, Value, extension, phase_tiff, write_arrays,
 };
+use rayon::prelude::*;
 
 use super::{Export, file_names};
 use crate::phase::{patch_side, square};
@@ -21,29 +22,35 @@ const CROP_WIDTH: f32 = 2.6;
 /// In a stack, a stained cell has this many pixels a side, and this many of its widths.
 const STACKED_SIDE: usize = 128;
 const STACKED_WIDTH: f32 = 1.7;
+/// Cells that are looked up at once.
+const BLOCK: usize = 1024;
+const IMAGES_PER_THREAD: usize = 8;
 
-/// Reads each image once, and calls `visit` for each of its cells among `ids`.
-fn for_each_cell(
+/// Reads the images of `ids` in parallel, and hands `write` what `draw` makes of each cell, in order.
+fn for_each_cell<T: Send>(
     run: &Run,
     ids: &[usize],
     progress: &dyn Progress,
-    mut visit: impl FnMut(&Place, &Image) -> Result<()>,
+    draw: impl Fn(&Place, &Image) -> Result<T> + Sync,
+    mut write: impl FnMut(T) -> Result<()>,
 ) -> Result<()> {
-    let (mut sources, mut open) = (run.sources()?, None);
-    for &id in ids {
-        let place = run.place(id)?;
-        let (_, _, image) =
-            match open.take().filter(|(source, frame, _)| (source, *frame) == (&place.source, place.frame)) {
-                Some(same) => open.insert(same),
-                None => open.insert((
-                    place.source.clone(),
-                    place.frame,
-                    sources.read(&place.source, place.frame, &place.footprint)?,
-                )),
-            };
-        visit(&place, image)?;
-        progress.advance(1);
-        progress.check()?;
+    let mut sources = run.sources()?;
+    for block in ids.chunks(BLOCK) {
+        let places = block.iter().map(|&id| run.place(id)).collect::<Result<Vec<_>>>()?;
+        let images = Vec::from_iter(places.chunk_by(|a, b| (&a.source, a.frame) == (&b.source, b.frame)));
+        for images in images.chunks(IMAGES_PER_THREAD * rayon::current_num_threads()) {
+            let opened =
+                images.iter().map(|cells| sources.open(&cells[0].source)).collect::<Result<Vec<_>>>()?;
+            let drawn = opened.into_par_iter().zip(images).map(|(source, cells)| {
+                let image = source.read(&cells[0])?;
+                cells.iter().map(|place| draw(place, &image)).collect::<Result<Vec<_>>>()
+            });
+            for cell in drawn.collect::<Result<Vec<_>>>()?.into_iter().flatten() {
+                write(cell)?;
+                progress.advance(1);
+            }
+            progress.check()?;
+        }
     }
     Ok(())
 }
@@ -76,24 +83,24 @@ pub fn write_pictures(
     folder: &Path,
     progress: &dyn Progress,
 ) -> Result<Vec<PathBuf>> {
-    let (names, classes, mut files) = (file_names(verdicts), folder_names(&verdicts.classes), Vec::new());
-    let mut write = |id: usize, ending: &str, bytes: &[u8]| {
+    let (names, classes) = (file_names(verdicts), folder_names(&verdicts.classes));
+    let write = |id: usize, ending: &str, bytes: &[u8]| {
         let class = folder.join(&classes[verdicts.class(id)]);
         let file = class.join(format!("{}{ending}", names[verdicts.cells[id].file as usize]));
         std::fs::create_dir_all(&class).and_then(|()| std::fs::write(&file, bytes)).writing(&file)?;
-        files.push(file);
-        progress.check()
+        Ok(file)
     };
     if run.setting::<Record>("record")?.crops {
         let sources = run.sources()?;
-        for &id in ids {
+        let copy = |&id: &usize| {
             let source = sources.path(&verdicts.catalogue.files[verdicts.cells[id].file as usize].0);
-            write(id, &format!(".{}", extension(&source)), &std::fs::read(&source).reading(&source)?)?;
             progress.advance(1);
-        }
-        return Ok(files);
+            progress.check()?;
+            write(id, &format!(".{}", extension(&source)), &std::fs::read(&source).reading(&source)?)
+        };
+        return ids.iter().map(copy).collect();
     }
-    for_each_cell(run, ids, progress, |place, image| match image {
+    let draw = |place: &Place, image: &Image| match image {
         Image::Photo(photo) => {
             let picture = crop(photo, place, CROP_WIDTH, None)?;
             write(place.id, &format!("_{}.png", place.id), &png(&picture, picture.dimensions())?)
@@ -101,12 +108,15 @@ pub fn write_pictures(
         Image::Phase(frame, optics) => {
             let (centre, width) = extent(place);
             let patch = square(frame, centre, patch_side(width, place.footprint.image, *optics));
-            write(
-                place.id,
-                &format!("_{}.tif", place.id),
-                &phase_tiff(patch, optics.pixel_size_um, optics.wavelength_nm).map_err(Error::internal)?,
-            )
+            let bytes =
+                phase_tiff(patch, optics.pixel_size_um, optics.wavelength_nm).map_err(Error::internal)?;
+            write(place.id, &format!("_{}.tif", place.id), &bytes)
         }
+    };
+    let mut files = Vec::new();
+    for_each_cell(run, ids, progress, draw, |file| {
+        files.push(file);
+        Ok(())
     })?;
     Ok(files)
 }
@@ -204,15 +214,17 @@ impl Export<'_> {
         let beside = std::path::absolute(self.output).writing(self.output)?;
         let mut images =
             BufWriter::new(tempfile::tempfile_in(beside.parent().unwrap_or(&beside)).writing(self.output)?);
-        for_each_cell(self.run, &kept, self.progress, |place, image| {
-            let bytes = match image {
+        let draw = |place: &Place, image: &Image| {
+            Ok(match image {
                 Image::Photo(photo) => crop(photo, place, STACKED_WIDTH, Some(side))?.into_raw(),
                 Image::Phase(frame, _) => square(frame, extent(place).0, side)
                     .values
                     .into_iter()
                     .flat_map(f32::to_le_bytes)
                     .collect(),
-            };
+            })
+        };
+        for_each_cell(self.run, &kept, self.progress, draw, |bytes| {
             Ok(images.write_all(&bytes).writing(self.output)?)
         })?;
         let mut images = images.into_inner().writing(self.output)?;

@@ -18,7 +18,7 @@ fn write_json(
     fixed: Value,
     lists: Vec<(&str, &mut dyn Iterator<Item = Result<Value>>)>,
 ) -> Result<PendingFile> {
-    let pending = PendingFile::create(path)?;
+    let pending = PendingFile::one_of_many(path)?;
     let (mut output, fixed) = (BufWriter::new(pending.file()), fixed.to_string());
     write!(output, "{}", &fixed[..fixed.len() - 1]).writing(path)?;
     for (name, items) in lists {

@@ -22,6 +22,11 @@ const LARGEST_DIAMETER_UM: f64 = 20.0;
 const HIGHEST_BACKGROUND: f32 = 0.08;
 const LARGEST_PIXEL_UM: f64 = 0.55;
 
+/// Whether a [`Cell::defocus`](super::Cell::defocus) fails the test. An object that was not tested passes.
+pub fn is_blurred(defocus: f32) -> bool {
+    defocus > 1.0
+}
+
 /// The mean phase at each whole number of pixels from an object's outline.
 pub struct Profile {
     /// Weighted sums, and weights.

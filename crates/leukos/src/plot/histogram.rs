@@ -36,7 +36,12 @@ impl Histogram {
         let scale = Scale { low, high, logarithmic: true };
         Self {
             scale,
-            caption: "quantization error".into(),
+            caption: if detector.fitting().settings.is_weighted() {
+                "weighted error"
+            } else {
+                "quantization error"
+            }
+            .into(),
             threshold: Some(detector.threshold()),
             counts: vec![[0.0; 2]; 72],
         }

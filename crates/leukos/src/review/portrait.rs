@@ -25,8 +25,8 @@ impl Review {
 
     /// The whole photo or frame that a cell was found in, read from its source.
     pub fn field(&mut self, id: usize) -> Result<Picture> {
-        let Place { source, frame, footprint, .. } = self.run.place(id)?;
-        match self.sources.read(&source, frame, &footprint)? {
+        let place = self.run.place(id)?;
+        match self.sources.open(&place.source)?.read(&place)? {
             Image::Phase(frame, _) => Picture::of_levels(
                 frame.values.into_iter().map(phase_level),
                 (frame.width as u32, frame.height as u32),

@@ -13,7 +13,7 @@ use super::thumbnail::Thumbnail;
 use super::{
     APPLICATION_ID, DATABASE, FORMAT_VERSION, Lock, REPORT, Record, Run, SUMMARY, Summary, TABLE, quoted,
 };
-use crate::phase::DEFOCUS;
+use crate::phase::{DEFOCUS, is_blurred};
 use crate::screening::{self, Judgement};
 use crate::table::declared_type;
 use crate::{Error, Result, review};
@@ -78,7 +78,6 @@ impl Draft {
         let new_folder = NewFolder((!folder.exists()).then(|| folder.into()));
         std::fs::create_dir_all(folder).writing(folder)?;
         let lock = Lock::exclusive(folder)?;
-        PendingFile::remove_abandoned(folder, &[DATABASE, TABLE, SUMMARY, REPORT]);
         let file = PendingFile::create(&folder.join(DATABASE))?;
         let database = Connection::open(file.path())
             .map_err(|cause| Error::Database { path: folder.join(DATABASE), cause })?;
@@ -156,8 +155,11 @@ impl Draft {
     pub fn screen_by_focus(&self) -> Result<usize> {
         let (mut ids, mut failed) = (0.., 0);
         self.for_each_block(&[], 0..self.cells, "true", |_, defocus| {
-            let blurred =
-                defocus.iter().zip(&mut ids).filter(|(defocus, _)| **defocus > 1.0).inspect(|_| failed += 1);
+            let blurred = defocus
+                .iter()
+                .zip(&mut ids)
+                .filter(|(defocus, _)| is_blurred(**defocus))
+                .inspect(|_| failed += 1);
             blurred.into_iter().try_for_each(|(&defocus, id)| self.judge(id, Judgement::of_defocus(defocus)))
         })?;
         Ok(failed)
@@ -213,7 +215,7 @@ impl Draft {
         let summary = self.run.summary()?;
         let views = self.run.views(&summary)?;
         drop(self.run);
-        [self.file].into_iter().chain(views).try_for_each(PendingFile::commit)?;
+        PendingFile::commit_together([self.file].into_iter().chain(views).collect())?;
         Ok(summary)
     }
 }

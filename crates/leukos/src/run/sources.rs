@@ -1,12 +1,14 @@
 //! Finding a run's images again.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use image::RgbImage;
 use leukos_io::{Frame, read_photo};
 use serde::{Deserialize, Serialize};
 
-use super::{Footprint, Run};
+use super::Run;
+use super::cells::Place;
 use crate::phase::{self, BackgroundChoice, Capture, Optics};
 use crate::{Error, Result};
 
@@ -33,7 +35,14 @@ pub struct Sources {
     /// Folders to look in.
     bases: Vec<PathBuf>,
     phase: Option<phase::Settings>,
-    capture: Option<(PathBuf, Capture)>,
+    last: Option<Source>,
+}
+
+/// A photo or an open capture, which any thread may read.
+#[derive(Clone)]
+pub struct Source {
+    path: PathBuf,
+    capture: Option<Arc<Capture>>,
 }
 
 impl Origin {
@@ -52,7 +61,7 @@ impl Run {
             Path::new(&output).components().filter(|part| *part != std::path::Component::CurDir).count();
         let moved =
             here.ancestors().nth(depth).filter(|base| base.join(&output) == here).map(Path::to_path_buf);
-        Ok(Sources { bases: [directory.into()].into_iter().chain(moved).collect(), phase, capture: None })
+        Ok(Sources { bases: [directory.into()].into_iter().chain(moved).collect(), phase, last: None })
     }
 }
 
@@ -63,36 +72,41 @@ impl Sources {
         places.find_map(|place| place.canonicalize().ok()).unwrap_or_else(|| self.bases[0].join(&source))
     }
 
-    /// The image that a cell was found in.
-    pub fn read(&mut self, source: &str, frame: usize, footprint: &Footprint) -> Result<Image> {
+    /// The file that holds a source's images.
+    pub fn open(&mut self, source: &str) -> Result<Source> {
         let path = self.path(source);
+        let Some(mut settings) = self.phase.clone() else { return Ok(Source { path, capture: None }) };
+        if let BackgroundChoice::File(file) = &mut settings.background {
+            *file = self.path(&file);
+        }
+        let open = match self.last.take().filter(|last| last.path == path) {
+            Some(last) => last,
+            None => Source { capture: Some(Capture::open(&path, &settings)?.into()), path },
+        };
+        Ok(self.last.insert(open).clone())
+    }
+}
+
+impl Source {
+    /// The image that a cell was found in.
+    pub fn read(&self, Place { frame, footprint, .. }: &Place) -> Result<Image> {
         let changed = || {
             Error::unsuitable(
-                &path,
+                &self.path,
                 "has changed since it was analysed",
                 "put the original back, or analyse it again",
             )
         };
-        let (image, size) = match self.phase.clone() {
+        let (size, image) = match &self.capture {
             None => {
-                let photo = read_photo(&path)?;
-                let size = [photo.width() as usize, photo.height() as usize];
-                (Image::Photo(photo), size)
+                let photo = read_photo(&self.path)?;
+                ([photo.width() as usize, photo.height() as usize], Image::Photo(photo))
             }
-            Some(mut settings) => {
-                if let BackgroundChoice::File(file) = &mut settings.background {
-                    *file = self.path(&file);
-                }
-                let open = match self.capture.take().filter(|(open, _)| *open == path) {
-                    Some(open) => open,
-                    None => (path.clone(), Capture::open(&path, &settings)?),
-                };
-                let (_, capture) = self.capture.insert(open);
-                let phase = capture
-                    .frame(Some(frame).filter(|&frame| frame < capture.frames()).ok_or_else(changed)?)?;
-                let size = [phase.width, phase.height];
-                (Image::Phase(phase, capture.optics()), size)
+            Some(capture) if *frame < capture.frames() => {
+                let phase = capture.frame(*frame)?;
+                ([phase.width, phase.height], Image::Phase(phase, capture.optics()))
             }
+            Some(_) => return Err(changed()),
         };
         if size == footprint.image { Ok(image) } else { Err(changed()) }
     }

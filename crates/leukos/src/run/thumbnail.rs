@@ -1,7 +1,7 @@
 //! The small picture that a run keeps of each cell, with its footprint.
 
-use image::codecs::jpeg::JpegEncoder;
 use image::{GrayImage, RgbImage, imageops};
+use jpeg_encoder::{ColorType, Encoder, SamplingFactor};
 
 use super::Footprint;
 use crate::phase::Cell;
@@ -57,7 +57,12 @@ pub fn phase_level(phase: f32) -> u8 {
 
 pub fn jpeg(picture: &RgbImage) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    JpegEncoder::new_with_quality(&mut bytes, JPEG_QUALITY).encode_image(picture).map_err(Error::internal)?;
+    let mut encoder = Encoder::new(&mut bytes, JPEG_QUALITY);
+    // Granules differ by colour.
+    encoder.set_sampling_factor(SamplingFactor::R_4_4_4);
+    encoder
+        .encode(picture, picture.width() as u16, picture.height() as u16, ColorType::Rgb)
+        .map_err(Error::internal)?;
     Ok(bytes)
 }
 

@@ -7,7 +7,7 @@ use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 
 use super::FOCUS_TESTED;
-use crate::phase::{FEATURES, Optics};
+use crate::phase::{FEATURES, Optics, is_blurred};
 use crate::{Error, Progress, Result};
 
 /// Defocus shows less in any one feature than in how they go together.
@@ -84,8 +84,7 @@ impl ReferenceRows {
 
     /// Leaves out the cells that fail the focus test, and says whether it applies. It does not where most fail.
     fn keep_focused(&mut self, progress: &dyn Progress) -> bool {
-        let passes: Vec<bool> =
-            self.defocus.iter().map(|&defocus| defocus <= 1.0 || defocus.is_nan()).collect();
+        let passes: Vec<bool> = self.defocus.iter().map(|&defocus| !is_blurred(defocus)).collect();
         let (tested, failed) = (
             self.defocus.iter().filter(|defocus| !defocus.is_nan()).count(),
             passes.iter().filter(|passes| !**passes).count(),
@@ -102,7 +101,7 @@ impl ReferenceRows {
             (passes.iter().flat_map(|passes| std::iter::repeat_n(passes, self.columns.len())), passes.iter());
         self.values.retain(|_| for_values.next() == Some(&true));
         self.labels.retain(|_| for_labels.next() == Some(&true));
-        self.defocus.retain(|&defocus| defocus <= 1.0 || defocus.is_nan());
+        self.defocus.retain(|&defocus| !is_blurred(defocus));
         tested > 0
     }
 

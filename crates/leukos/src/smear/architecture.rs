@@ -36,6 +36,8 @@ pub(super) struct Recipe {
     pub weight_decay: f32,
     pub batch: usize,
     pub label_smoothing: f32,
+    /// The share of the cell network's views that keep the looks of their laboratory.
+    pub unvaried: f64,
 }
 
 impl Architecture {
@@ -119,7 +121,7 @@ impl Architecture {
             Self::CellResnet => (32, 0.05),
             _ => (if pretrained { 16 } else { 32 }, 0.0),
         };
-        Recipe { optimizer, learning_rate, weight_decay, batch, label_smoothing }
+        Recipe { optimizer, learning_rate, weight_decay, batch, label_smoothing, unvaried: 0.0 }
     }
 
     fn papers_network(self, classes: usize) -> Description {

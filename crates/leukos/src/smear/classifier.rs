@@ -14,7 +14,7 @@ use super::classes::PLATELET;
 use super::input::Preprocessing;
 use super::model::{Card, Model, ModelFile};
 use super::screen::direction;
-use super::{Architecture, Framing, Outline, Prediction, Segmenter};
+use super::{Architecture, Doubt, Framing, Outline, Prediction, Segmenter};
 use crate::batch::for_each_chunk;
 use crate::{Progress, Result, Skipped};
 
@@ -68,7 +68,12 @@ impl Classifier {
         let file = ModelFile::open(path)?;
         let (model, segmenter) = rayon::join(|| file.model(), || file.segmenter());
         let Model { card, network, map } = model?;
-        Ok(Self { segmenter: segmenter?, namer: Namer { card, executor: Executor::new(network), map } })
+        let mut executor = Executor::new(network);
+        // The papers' networks are there to be compared with other programs, digit by digit.
+        if card.architecture == Architecture::CellResnet {
+            executor.round_inference();
+        }
+        Ok(Self { segmenter: segmenter?, namer: Namer { card, executor, map } })
     }
 
     /// The classes that it knows.
@@ -231,8 +236,9 @@ impl Namer {
             let (views, embedding) = answers.next()?;
             let mut logits = mean(views, 0);
             platelet.filter(|_| !outline.small).into_iter().for_each(|class| logits[class] -= TOO_LARGE);
-            let prediction =
-                Prediction::new(&logits, self.card.screen.as_ref(), verdicts.next(), outline.paired);
+            let too_small = (outline.small && platelet.is_none()).then_some(Doubt::Small);
+            let seen = outline.paired.then_some(Doubt::Doublet).or(too_small);
+            let prediction = Prediction::new(&logits, self.card.screen.as_ref(), verdicts.next(), seen);
             (!prediction.spurious).then_some((Cell { outline, prediction, embedding }, taken))
         };
         pictures.into_iter().map(|cells| cells.into_iter().filter_map(&mut named).collect()).collect()

@@ -5,8 +5,7 @@ use leukos_nn::Shape;
 use serde::{Deserialize, Serialize};
 
 use super::density::{Window, blank_ring, standardise};
-use super::raster::Raster;
-use super::specimen::Specimen;
+use super::specimen::{NUCLEUS, Specimen};
 use super::{Framing, Outline};
 use crate::Result;
 
@@ -85,16 +84,18 @@ impl Centred {
         // Each view differs from the one before it as much as it can.
         let [transposed, across, down] =
             [0, 7, 5, 2, 6, 1, 3, 4].map(|bits| [1, 2, 4].map(|bit| bits & bit != 0))[view];
-        let turned = Raster::from_fn(self.side, |point| {
-            let [x, y] = point.map(|place| place as usize);
-            let [x, y] = [if across { last - x } else { x }, if down { last - y } else { y }];
-            let [x, y] = if transposed { [y, x] } else { [x, y] };
-            specimen.values((margin + y) * specimen.side + margin + x)
-        });
-        let densities = turned.map(|[red, green, blue, ..]| [red, green, blue]);
+        let mut turned = Vec::with_capacity(self.side * self.side);
+        for y in 0..self.side {
+            turned.extend((0..self.side).map(|x| {
+                let [x, y] = [if across { last - x } else { x }, if down { last - y } else { y }];
+                let [x, y] = if transposed { [y, x] } else { [x, y] };
+                specimen.pixels[(margin + y) * specimen.side + margin + x]
+            }));
+        }
+        let densities = Specimen::new(&turned).densities();
         standardise(
             &densities,
-            densities.mean(turned.pixels.iter().map(|[.., nucleus, _]| *nucleus)),
+            densities.mean(turned.iter().map(|pixel| f32::from(pixel[3] == NUCLEUS))),
             values,
         );
     }

@@ -27,6 +27,8 @@ pub enum Doubt {
     Immature,
     /// It looks like an erythroblast, and the model has no class for those.
     NucleatedRed,
+    /// It is as small as a platelet among its red cells, and the model has no class for those.
+    Small,
     /// Its embedding lies far from every node of the model's map.
     Unfamiliar,
     /// No class is likely enough.
@@ -76,6 +78,7 @@ impl Doubt {
             Self::BlastLike => "large nucleus with little cytoplasm",
             Self::Immature => "like an immature granulocyte",
             Self::NucleatedRed => "like a nucleated red cell",
+            Self::Small => "as small as a platelet",
             Self::Unfamiliar => "unlike the cells that the model knows",
             Self::Unsure => "between classes",
         }
@@ -93,12 +96,12 @@ impl Screen {
 }
 
 impl Prediction {
-    /// `paired` says that the picture shows two cells.
+    /// `seen` is a doubt that the segmenter raises.
     pub(super) fn new(
         logits: &[f32],
         screen: Option<&Screen>,
         verdict: Option<Verdict>,
-        paired: bool,
+        seen: Option<Doubt>,
     ) -> Self {
         let Some(screen) = screen else {
             return Self {
@@ -115,7 +118,7 @@ impl Prediction {
         let fault = screen.faults.get(most_likely(faults)).copied();
         // Where several hold, the earlier one says more.
         let grounds = [
-            (Some(Doubt::Doublet), 2.0 * f32::from(paired)),
+            (seen, 2.0 * f32::from(seen.is_some())),
             (fault, faults.iter().sum::<f32>() / screen.most_fault),
             (Some(Doubt::Unfamiliar), verdict.map_or(0.0, |verdict| verdict.score)),
             (
@@ -164,7 +167,12 @@ mod tests {
     fn predict(odds: [f32; 7], paired: bool) -> Prediction {
         let screen =
             Screen { faults: Doubt::FAULTS.into(), temperature: 2.0, least_confidence: 0.7, most_fault: 0.5 };
-        Prediction::new(&odds.map(|odds| 2.0 * odds.max(1e-9).ln()), Some(&screen), None, paired)
+        Prediction::new(
+            &odds.map(|odds| 2.0 * odds.max(1e-9).ln()),
+            Some(&screen),
+            None,
+            paired.then_some(Doubt::Doublet),
+        )
     }
 
     #[test]

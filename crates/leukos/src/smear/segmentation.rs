@@ -6,6 +6,7 @@ use image::codecs::png::PngEncoder;
 use image::{ExtendedColorType, GrayImage, ImageEncoder, RgbImage};
 use leukos_io::{
     PHOTO_EXTENSIONS, PendingFile, distinct_names, find_files, is_colour, protect_inputs, read_photo,
+    remove_abandoned,
 };
 use rayon::prelude::*;
 
@@ -62,7 +63,9 @@ pub fn segment_files(
         kinds.map(|(kind, wanted)| wanted.then(|| folder.join(kind).join(format!("{name}.png"))))
     };
     let outputs: Vec<_> = distinct_names(&files, "_").into_iter().map(paths_for).collect();
-    protect_inputs(&files, &outputs.iter().flatten().flatten().collect::<Vec<_>>())?;
+    let all_outputs = Vec::from_iter(outputs.iter().flatten().flatten());
+    protect_inputs(&files, &all_outputs)?;
+    remove_abandoned(&all_outputs);
 
     let draw = |path: &Path, cells: Option<&[(Cell, ())]>| {
         let (photo, with_hull) = (read_photo(path)?, extras.hull || extras.roc || extras.overlay);
@@ -86,12 +89,12 @@ pub fn segment_files(
         images.into_iter().flatten().collect::<Result<Vec<_>>>()
     };
     let write = |chunk: Vec<(usize, Vec<Vec<u8>>)>| {
-        for (index, images) in chunk {
-            for (path, image) in outputs[index].iter().flatten().zip(images) {
-                PendingFile::create(path)?.with(&image)?.commit_unsynced()?;
-            }
-        }
-        Ok(())
+        let images = chunk
+            .into_par_iter()
+            .flat_map_iter(|(index, images)| outputs[index].iter().flatten().zip(images));
+        images.try_for_each(|(path, image)| {
+            Ok(PendingFile::one_of_many(path)?.with(&image)?.commit_unsynced()?)
+        })
     };
     let Method::Learned { model, framing } = method else {
         return for_each_chunk("Segmenting", &files, progress, |index| draw(&files[index], None), write);

@@ -49,7 +49,7 @@ pub(super) struct Origin {
 
 impl Segmenter {
     pub(super) fn new([finder, outliner]: [Network; 2], origin: Origin) -> Self {
-        Self { finder: Pool::new(finder), outliner: Pool::new(outliner), origin }
+        Self { finder: Pool::rounded(finder), outliner: Pool::rounded(outliner), origin }
     }
 
     /// The one in a model file, or with `None` in the built-in model.

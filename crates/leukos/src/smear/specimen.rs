@@ -28,6 +28,12 @@ impl<'a> Specimen<'a> {
         densities.pixels.iter().zip(levels).map(pixel).collect()
     }
 
+    pub fn densities(self) -> Raster<3> {
+        let pixels =
+            self.pixels.iter().map(|&[red, green, blue, _]| [density(red), density(green), density(blue)]);
+        Raster { side: self.side, pixels: pixels.collect() }
+    }
+
     pub fn centre(self) -> Point {
         [(self.side - 1) as f32 / 2.0; 2]
     }
@@ -36,7 +42,6 @@ impl<'a> Specimen<'a> {
     #[inline(always)]
     pub fn values(self, index: usize) -> [f32; 6] {
         let [red, green, blue, level] = self.pixels[index];
-        let density = |byte: u8| DENSITY[0] + DENSITY[1] * f32::from(byte);
         let [cell, nucleus, other] = [level >= CYTOPLASM, level == NUCLEUS, level == OTHER].map(f32::from);
         [density(red), density(green), density(blue), cell, nucleus, other]
     }
@@ -58,6 +63,11 @@ impl<'a> Specimen<'a> {
         }
         (sums.map(|sum| sum as f32 / area.max(1) as f32), diameter(area.max(1) as f32))
     }
+}
+
+#[inline(always)]
+fn density(byte: u8) -> f32 {
+    DENSITY[0] + DENSITY[1] * f32::from(byte)
 }
 
 /// The diameter of a disc.

@@ -8,7 +8,7 @@ use leukos_nn::{Executor, Optimizer, Precision, Rule};
 use serde_json::json;
 
 use super::architecture::Recipe;
-use super::model::Model;
+use super::model::{Model, ModelFile};
 use super::{Architecture, Dataset, Segmenter};
 use crate::{Error, Progress, Result, Skipped};
 
@@ -18,6 +18,7 @@ mod curves;
 mod draft_mask;
 mod draws;
 mod examples;
+mod faults;
 mod lesson;
 mod masked;
 mod precursors;
@@ -34,6 +35,8 @@ use lesson::Lesson;
 
 /// A trained model takes this share of the learning rate that suits new weights.
 const CONTINUED_RATE: f64 = 0.2;
+/// It is meant for the laboratory that it continues on, so this share of its views shows the cells as they are.
+const CONTINUED_UNVARIED: f64 = 0.5;
 /// The share of all steps over which the learning rate rises from zero.
 const WARM_UP: f64 = 0.05;
 
@@ -131,7 +134,9 @@ pub fn train(
         }
     }
     let monitored = Dataset::open_all(&training.monitor, None)?;
-    let Model { mut card, mut network, map } = start::start(training, &datasets, progress)?;
+    let earlier = ModelFile::open(training.from.as_deref())?;
+    let continued = training.from.is_some().then(|| earlier.model()).transpose()?;
+    let Model { mut card, mut network, map } = start::start(training, continued, &datasets, progress)?;
     network.freeze_batch_norm(training.freeze_norm || card.architecture == Architecture::CellResnet);
     let inputs: Vec<PathBuf> = datasets
         .iter()
@@ -148,7 +153,7 @@ pub fn train(
     protect_inputs(&inputs, &[output])?;
 
     let (segmenter, mut skipped) = match &training.segmenter {
-        SegmenterChoice::Inherited => (Segmenter::open(training.from.as_deref())?, Vec::new()),
+        SegmenterChoice::Inherited => (earlier.segmenter()?, Vec::new()),
         SegmenterChoice::Of(model) => (Segmenter::open(Some(model))?, Vec::new()),
         SegmenterChoice::New { fields } => {
             segmenter::train(&datasets, fields.as_deref(), output, training, progress)?
@@ -172,8 +177,9 @@ pub fn train(
         let started = Instant::now();
         let epoch = lesson.epoch(number, &mut state.executor, &mut state.optimizer)?;
         let line = format!("{epoch}  ({:.0} s)", started.elapsed().as_secs_f64());
-        state.record(epoch)?;
+        state.record(epoch);
         curves::write(output, &state.history, state.best_epoch)?;
+        state.save()?;
         progress.note(&line);
     }
 
@@ -184,6 +190,7 @@ pub fn train(
             shelf: &lesson.examples.shelf,
             executor,
             seed: training.seed,
+            unvaried: lesson.recipe.unvaried,
             progress,
         };
         Ok::<_, Error>((
@@ -256,8 +263,12 @@ impl Training {
 
     fn recipe(&self, architecture: Architecture) -> Recipe {
         let recipe = architecture.recipe(self.optimizer);
-        let suited =
-            if self.from.is_some() { CONTINUED_RATE * recipe.learning_rate } else { recipe.learning_rate };
-        Recipe { learning_rate: self.learning_rate.unwrap_or(suited), ..recipe }
+        let (rate, unvaried) =
+            if self.from.is_some() { (CONTINUED_RATE, CONTINUED_UNVARIED) } else { (1.0, 0.0) };
+        Recipe {
+            learning_rate: self.learning_rate.unwrap_or(rate * recipe.learning_rate),
+            unvaried,
+            ..recipe
+        }
     }
 }

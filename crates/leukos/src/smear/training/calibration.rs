@@ -28,6 +28,8 @@ pub struct Calibration<'a> {
     pub shelf: &'a Shelf,
     pub executor: Executor,
     pub seed: u64,
+    /// As in the recipe.
+    pub unvaried: f64,
     pub progress: &'a dyn Progress,
 }
 
@@ -36,7 +38,7 @@ impl Calibration<'_> {
     fn answers(&mut self, task: &str, examples: &[Example]) -> Result<Vec<(usize, [Vec<f32>; 2])>> {
         let count = MOST_VIEWS.min(VIEWS_PER_PICTURE * examples.len());
         let mut views: Vec<Draw> =
-            draws::draw(self.card, examples, count, &mut Pcg64Mcg::seed_from_u64(self.seed))?;
+            draws::draw(self.card, examples, count, self.unvaried, &mut Pcg64Mcg::seed_from_u64(self.seed))?;
         views.iter_mut().for_each(|view| view.fault = None);
         self.progress.begin(task, count as u64);
         let mut answers = Vec::new();

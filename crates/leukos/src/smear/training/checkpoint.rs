@@ -72,19 +72,22 @@ impl Checkpoint {
         start
     }
 
-    /// Adds an epoch that has just ended, and saves everything.
-    pub fn record(&mut self, epoch: Epoch) -> Result<()> {
-        let network = self.executor.network().clone();
+    /// Adds an epoch that has just ended.
+    pub fn record(&mut self, epoch: Epoch) {
         if self.history.iter().all(|earlier| epoch.is_as_good_as(earlier)) {
-            (self.best, self.best_epoch) = (network.clone(), epoch.number);
+            (self.best, self.best_epoch) = (self.executor.network().clone(), epoch.number);
         }
+        self.history.push(epoch);
+    }
+
+    pub fn save(&self) -> Result<()> {
+        let network = self.executor.network().clone();
         let (steps, moments) = self.optimizer.state(&network);
         let moments =
             moments.into_iter().enumerate().map(|(index, moment)| (format!("moment{index}"), moment));
         let companions = moments
-            .chain((self.best_epoch != epoch.number).then(|| (BEST.into(), self.best.clone())))
+            .chain((self.best_epoch != self.history.len()).then(|| (BEST.into(), self.best.clone())))
             .collect();
-        self.history.push(epoch);
         let metadata = Notes {
             fingerprint: self.fingerprint,
             history: self.history.clone(),

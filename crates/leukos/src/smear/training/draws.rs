@@ -32,6 +32,7 @@ pub struct Draw {
     pub label: usize,
     pub fault: Option<Doubt>,
     made_basophil: bool,
+    varied: bool,
     seed: u64,
 }
 
@@ -44,13 +45,20 @@ pub fn epoch_len(card: &Card, pictures: usize) -> usize {
 }
 
 /// The papers' networks see each picture once. The cell network sees the classes evenly, and
-/// within a class each data set by the square root of its size.
-pub fn draw(card: &Card, examples: &[Example], count: usize, random: &mut Pcg64Mcg) -> Result<Vec<Draw>> {
+/// within a class each data set by the square root of its size. The share `unvaried` of its views is only turned and moved.
+pub fn draw(
+    card: &Card,
+    examples: &[Example],
+    count: usize,
+    unvaried: f64,
+    random: &mut Pcg64Mcg,
+) -> Result<Vec<Draw>> {
     let plain = |example: &Example, random: &mut Pcg64Mcg| Draw {
         slots: [example.slot; 2],
         label: example.label,
         fault: None,
         made_basophil: false,
+        varied: true,
         seed: random.random(),
     };
     if let Preprocessing::Whole(_) = card.preprocessing {
@@ -84,6 +92,7 @@ pub fn draw(card: &Card, examples: &[Example], count: usize, random: &mut Pcg64M
             slots: [donor.unwrap_or(example).slot, other.slot],
             made_basophil: donor.is_some(),
             fault: views::fault_for(&card.classes[example.label], card, random),
+            varied: unvaried == 0.0 || !random.random_bool(unvaried),
             ..plain(example, random)
         }
     };
@@ -127,6 +136,7 @@ pub fn filler<'a>(
                         class: &card.classes[draw.label],
                         fault: draw.fault,
                         made_basophil: draw.made_basophil,
+                        varied: draw.varied,
                     },
                     &mut random,
                     values,

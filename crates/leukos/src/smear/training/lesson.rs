@@ -3,7 +3,7 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 
-use leukos_nn::{Executor, Network, Optimizer, Outcome, softmax};
+use leukos_nn::{Executor, Network, Optimizer, Outcome};
 use rand::SeedableRng;
 use rand_pcg::Pcg64Mcg;
 use serde_json::json;
@@ -92,24 +92,21 @@ impl<'a> Lesson<'a> {
     fn learn(&self, executor: &mut Executor, optimizer: &mut Optimizer, epoch: usize) -> Result<Outcome> {
         let seed = self.training.seed.rotate_left(32) ^ epoch as u64;
         let count = draws::epoch_len(self.card, self.learned.len());
-        let order = draws::draw(self.card, &self.learned, count, &mut Pcg64Mcg::seed_from_u64(seed))?;
+        let order = draws::draw(
+            self.card,
+            &self.learned,
+            count,
+            self.recipe.unvaried,
+            &mut Pcg64Mcg::seed_from_u64(seed),
+        )?;
         executor.seed(!seed);
         let (steps, mut outcome) = (order.len().div_ceil(self.recipe.batch), Outcome::default());
         for step in 0..steps {
             // Equal batches: a last one of two pictures would jolt batch norm.
             let batch = &order[step * order.len() / steps..(step + 1) * order.len() / steps];
-            let loss = |index: usize, logits: &[f32], gradient: &mut [f32]| {
-                let (target, smoothing) = (batch[index].target(self.card), self.recipe.label_smoothing);
-                let spread = smoothing / logits.len() as f32;
-                gradient
-                    .iter_mut()
-                    .zip(softmax(logits))
-                    .for_each(|(gradient, probability)| *gradient = probability - spread);
-                gradient[target] -= 1.0 - smoothing;
-                Outcome::of(logits, target)
-            };
+            let targets = Vec::from_iter(batch.iter().map(|draw| draw.target(self.card)));
             let fill = draws::filler(self.card, &self.examples.shelf, batch)?;
-            outcome += executor.backpropagate_loss(batch.len(), fill, loss).into_iter().sum();
+            outcome += executor.backpropagate(&targets, self.recipe.label_smoothing, fill);
             if !outcome.loss.is_finite() || outcome.mean_loss() > 1e4 {
                 return Err(Error::request(
                     format!("training diverged in epoch {epoch}"),

@@ -20,8 +20,8 @@ pub struct Shelf {
 impl Shelf {
     /// Fails now, not after the last epoch, if `model` cannot be written.
     pub fn beside(model: &Path, side: usize) -> Result<Self> {
-        let place = PendingFile::create(model)?;
-        let folder = place.path().parent().unwrap_or(model);
+        PendingFile::create(model)?;
+        let folder = &model.with_file_name(".");
         Ok(Self {
             file: tempfile::tempfile_in(folder).writing(folder)?.into(),
             folder: folder.into(),

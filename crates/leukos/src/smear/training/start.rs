@@ -6,14 +6,18 @@ use leukos_io::{Hub, read_whole};
 use leukos_nn::{Description, Network, read_tensors};
 
 use super::Training;
-use crate::smear::model::{Card, Model, ModelFile};
+use crate::smear::model::{Card, Model};
 use crate::smear::screen::Screen;
 use crate::smear::{Architecture, Dataset, UNIDENTIFIED, in_order};
 use crate::{Error, Progress, Result};
 
 /// A continued model keeps its classes and adds the new ones, unless the data share none with it.
-pub fn start(training: &Training, datasets: &[Dataset], progress: &dyn Progress) -> Result<Model> {
-    let earlier = training.from.as_deref().map(|path| ModelFile::open(Some(path))?.model()).transpose()?;
+pub fn start(
+    training: &Training,
+    earlier: Option<Model>,
+    datasets: &[Dataset],
+    progress: &dyn Progress,
+) -> Result<Model> {
     let architecture = earlier
         .as_ref()
         .map(|earlier| earlier.card.architecture)
