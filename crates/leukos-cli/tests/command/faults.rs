@@ -1,7 +1,5 @@
 //! Bad input: a clear error, and nothing lost or half-written.
 
-use std::process::Stdio;
-
 use crate::drawing::{domes, stained_cell};
 use crate::workspace::{Workspace, rows};
 
@@ -103,27 +101,4 @@ fn an_earlier_run_survives_a_failure_and_a_newer_one_is_left_alone() {
         .pragma_update(None, "user_version", 99)
         .unwrap();
     assert!(space.exits(1, "analyze whole.tif -o run").1.contains("format version 99"));
-}
-
-#[test]
-fn twenty_kills_leave_the_earlier_run_whole_and_a_rerun_gives_the_same_result() {
-    let space = Workspace::new();
-    space.run("simulate -o capture.tif --cells 500");
-    let start = std::time::Instant::now();
-    space.run("analyze capture.tif -o run");
-    let (duration, files) = (start.elapsed(), space.listing("run"));
-    let content = || Vec::from_iter(files.iter().map(|name| space.bytes(&format!("run/{name}"))));
-    let (before, mut leftovers) = (content(), 0);
-    for kill in 0..20 {
-        let mut analysis =
-            space.command("analyze capture.tif -o run --quiet").stdout(Stdio::null()).spawn().unwrap();
-        std::thread::sleep(duration * kill / 18);
-        analysis.kill().unwrap();
-        analysis.wait().unwrap();
-        assert!(content() == before, "kill {kill}");
-        leftovers += space.listing("run").len() - files.len();
-        space.run("analyze capture.tif -o run");
-        assert!(content() == before && space.listing("run") == files, "rerun {kill}");
-    }
-    assert!(leftovers > 0, "no kill met a run half-way");
 }

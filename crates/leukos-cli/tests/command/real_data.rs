@@ -71,6 +71,7 @@ fn other_programs_files_read_as_tifffile_and_h5py_read_them() {
         ("formats/ome-tiff/cells-2t.ome.tif", None, "series0", 0.0),
         ("formats/tiff-multipage/pbmc+PI_00000000.tiff", Some(leukos::io::Channel::All), "series0", 0.0),
         ("formats/tiff-phasics/single_phasics.tif", None, "page2", 0.0),
+        ("phase/adherent/qpi15.tif", None, "series0", 0.0),
         (qpimage, None, "phase/raw", sum(qpimage, "phase/bg_data/fit")),
     ] {
         let stack =
@@ -79,6 +80,14 @@ fn other_programs_files_read_as_tifffile_and_h5py_read_them() {
             (0..stack.frames()).flat_map(|frame| stack.read(frame).unwrap().values).map(f64::from).sum();
         assert!((found + background - sum(name, array)).abs() < 1e-3, "{name}");
     }
+    // The reference also holds a second copy of two frames, to which h5py gives this sum.
+    let (stack, copies) = (Stack::open(&folder().join(RED_CELLS), &Default::default()).unwrap(), -0.709_99);
+    let found: f64 =
+        (0..stack.frames()).flat_map(|frame| stack.read(frame).unwrap().values).map(f64::from).sum();
+    assert!(
+        stack.frames() == 8 && (found + copies - sum(RED_CELLS, "events/qpi_pha")).abs() < 1e-4,
+        "{found}"
+    );
 }
 
 /// Of the nucleus, over a set's masks.

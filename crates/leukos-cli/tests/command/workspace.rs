@@ -54,6 +54,17 @@ impl Workspace {
         command
     }
 
+    /// The command, after a line for the shell, such as one that sets a limit.
+    pub fn after(&self, setting: &str, line: &str) -> Command {
+        let (inner, mut shell) = (self.command(line), Command::new("sh"));
+        shell
+            .args(["-c", &format!("{setting}; exec \"$0\" \"$@\"")])
+            .arg(inner.get_program())
+            .args(inner.get_args());
+        shell.current_dir(self.0.path());
+        shell
+    }
+
     pub fn exits(&self, status: i32, line: &str) -> (String, String) {
         exits(status, &mut self.command(line))
     }
