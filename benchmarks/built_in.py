@@ -22,11 +22,10 @@ from laboratories import bccd_is_held_out, pictures_in, write, write_tables
 from programs import ROOT, build, leukos, print_table
 
 NORMAL = ["neutrophil", "lymphocyte", "monocyte", "eosinophil", "basophil"]
-# What each model learns from. The two that only serve as measures get fewer epochs.
+# What each model learns from. The one that only serves as a measure gets fewer epochs.
 RECIPES = {
     "built-in": "raabin.csv pbc.csv --fields bccd-fields.csv",
     "raabin": "raabin.csv --segmenter new --epochs 8",
-    "without-bccd": "raabin.csv pbc.csv --segmenter new --epochs 6",
 }
 ADAPTED_ON = 100
 
@@ -110,7 +109,7 @@ def adaptation_row(model: Path | str, pictures: list[Path], work: Path, seed: in
 
 
 def measure(smears: Path, pbc: Path, work: Path, parts: list[str]) -> None:
-    built_in, raabin, without_bccd = "built-in", trained("raabin", work), trained("without-bccd", work)
+    built_in, raabin = "built-in", trained("raabin", work)
     bccd, jtsc, cellavision = (smears / name / "crops" for name in ("bccd", "jtsc", "cellavision"))
     if "accuracy" in parts:
         tests: list[tuple[str, Path | str, str, Path]] = [
@@ -119,7 +118,6 @@ def measure(smears: Path, pbc: Path, work: Path, parts: list[str]) -> None:
             ("built-in", built_in, "BCCD, seen by the segmenter", bccd),
             ("built-in", built_in, "JTSC", jtsc),
             ("built-in", built_in, "CellaVision", cellavision),
-            ("Raabin and PBC", without_bccd, "BCCD", bccd),
             *(("Raabin", raabin, name, cells) for name, cells in [("PBC", pbc), ("BCCD", bccd), ("JTSC", jtsc)]),
         ]
         rows = [["model", "tested on", "accuracy", "balanced", "named", "right when named", *NORMAL]]
@@ -173,7 +171,7 @@ def measure(smears: Path, pbc: Path, work: Path, parts: list[str]) -> None:
     if "adapting" in parts:
         laboratories: list[tuple[str, Path | str, list[Path]]] = [
             ("built-in, to JTSC", built_in, pictures_in(jtsc, "*/*")),
-            ("Raabin and PBC, to BCCD", without_bccd, pictures_in(bccd)),
+            ("Raabin, to BCCD", raabin, pictures_in(bccd)),
             (
                 "Raabin, to PBC",
                 raabin,

@@ -82,10 +82,9 @@ def draw_errors(detector: Path, sets: dict[str, pd.DataFrame], path: Path) -> No
 
 def draw_examples(detector: Path, cells: pd.DataFrame, capture: Path, path: Path) -> None:
     cells, frames = scored(detector, cells), np.load(capture)["phase"]
-    figure, panels = plt.subplots(len(SCORES) - 1, 10, figsize=(10, 6.6), layout="constrained")
-    for row, (span, within) in zip(
-        panels, cells.groupby(pd.cut(cells.outlier_score, SCORES), observed=False), strict=True
-    ):
+    spans = cells.groupby(pd.cut(cells.outlier_score, SCORES), observed=True)
+    figure, panels = plt.subplots(len(spans), 10, figsize=(10, 1.3 * len(spans)), layout="constrained", squeeze=False)
+    for row, (span, within) in zip(panels, spans, strict=True):
         for panel in row:
             panel.axis("off")
         row[0].set_title(f"over {span.left:g} times the threshold", loc="left", fontsize=9)

@@ -16,15 +16,16 @@ from feature_values import measure
 OPTICS = ["--pixel-size", 0.345, "--wavelength", 530]
 
 
+def script(frames: np.ndarray, output: Path) -> None:
+    background = np.median(frames[:: len(frames) // 50 or 1][:50], axis=0)
+    pd.DataFrame([row for frame in frames for row in measure(frame - background, 0.345, 530)]).to_csv(output)
+
+
 def speed(cells: int, scratch: Path) -> list[list[str]]:
     capture = scratch / "capture.npy"
 
     def in_python() -> None:
-        frames = np.load(capture, mmap_mode="r")
-        background = np.median(frames[:: len(frames) // 50][:50], axis=0)
-        pd.DataFrame([row for frame in frames for row in measure(frame - background, 0.345, 530)]).to_csv(
-            scratch / "peer.csv"
-        )
+        script(np.load(capture, mmap_mode="r"), scratch / "peer.csv")
 
     def merely_read() -> None:
         with capture.open("rb", buffering=0) as file:

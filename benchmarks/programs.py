@@ -59,10 +59,15 @@ def seconds(work: Callable[[], object], rounds: int) -> float:
     return statistics.median(once() for _ in range(rounds))
 
 
+def measured(*command: object) -> tuple[float, float, str]:
+    """A program's seconds, its peak memory in MB, and what it prints."""
+    with tempfile.NamedTemporaryFile() as memory:
+        line = list(map(str, ["time", "--format=%M", f"--output={memory.name}", *command]))
+        start = time.perf_counter()
+        printed = subprocess.run(line, check=True, stdout=subprocess.PIPE, text=True).stdout
+        return time.perf_counter() - start, int(memory.read()) / 1024, printed
+
+
 def timed(*arguments: object) -> tuple[float, float]:
     """The command's seconds, and its peak memory in MB."""
-    with tempfile.NamedTemporaryFile() as memory:
-        command = ["time", "--format=%M", f"--output={memory.name}", LEUKOS, "--quiet", *arguments]
-        start = time.perf_counter()
-        subprocess.run(list(map(str, command)), check=True, stdout=subprocess.DEVNULL)
-        return time.perf_counter() - start, int(memory.read()) / 1024
+    return measured(LEUKOS, "--quiet", *arguments)[:2]

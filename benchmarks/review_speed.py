@@ -42,7 +42,9 @@ def lasso(page: Page) -> None:
     page.mouse.up()
 
 
-def one_visit(page: Page, run: Path, times: dict[str, list[float]]) -> None:
+def one_visit(page: Page, run: Path, times: dict[str, list[float]]) -> float:
+    """Returns the server's peak memory in MB."""
+
     def step(name: str, selector: str, act: Callable[[], object]) -> None:
         before, start = page.text_content(selector), time.perf_counter()
         act()
@@ -74,9 +76,19 @@ def one_visit(page: Page, run: Path, times: dict[str, list[float]]) -> None:
             )
             page.click("#reset")
             times["a frame while scrolling, 95th percentile"].append(page.evaluate(SCROLL))
+            return int(Path(f"/proc/{server.pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
         finally:
             page.goto("about:blank")
             server.kill()
+
+
+def visits(run: Path, count: int) -> tuple[dict[str, float], float]:
+    """Each step's median in milliseconds, and the server's peak memory."""
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page, times = browser.new_page(viewport={"width": 1500, "height": 900}), defaultdict[str, list[float]](list)
+        peak = max(one_visit(page, run, times) for _ in range(count))
+    return {name: statistics.median(taken) for name, taken in times.items()}, peak
 
 
 def main(scratch: Path) -> None:
@@ -87,15 +99,8 @@ def main(scratch: Path) -> None:
         for copy in range(1, 100):
             (scratch / f"captures/{copy}.tif").hardlink_to(scratch / "captures/0.tif")
         leukos("analyze", scratch / "captures", "--sample-by", "all", "-o", large)
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(
-            viewport={"width": 1500, "height": 900}
-        )
-        times: dict[Path, dict[str, list[float]]] = {run: defaultdict(list) for run in (small, large)}
-        for run in [small, large] * 5:
-            one_visit(page, run, times[run])
-    medians = {name: [statistics.median(times[run][name]) for run in times] for name in times[small]}
-    rows = [[name, f"{few:.0f}", f"{many:.0f}", f"{many / few:.1f}"] for name, (few, many) in medians.items()]
+    (few, _), (many, _) = visits(small, 5), visits(large, 5)
+    rows = [[name, f"{few[name]:.0f}", f"{many[name]:.0f}", f"{many[name] / few[name]:.1f}"] for name in few]
     print_table("Milliseconds", [["step", "4,500 cells", "450,000 cells", "ratio"], *rows])
 
 

@@ -30,13 +30,17 @@ def rows_of(networks: Path, threads: int, crop: bool, path: Path) -> list[list[o
     return loaded(networks, threads).rows(path, crop)
 
 
-def time_peer(files: list[Path], crop: bool, scratch: Path, processes: int) -> float:
+def time_processes(files: list[Path], crop: bool, scratch: Path, processes: int) -> float:
     start = time.perf_counter()
     with multiprocessing.Pool(processes) as pool, (scratch / "peer.csv").open("w", encoding="utf-8") as table:
         work = functools.partial(rows_of, scratch, CORES // processes, crop)
         for rows in pool.imap(work, files, chunksize=len(files) // 100 + 1):
             csv.writer(table).writerows(rows)
     return time.perf_counter() - start
+
+
+def time_peer(files: list[Path], crop: bool, scratch: Path) -> float:
+    return min(time_processes(files, crop, scratch, count) for count in {1, CORES})
 
 
 def time_ours(files: list[Path], crop: bool, scratch: Path) -> tuple[float, float]:
@@ -76,10 +80,7 @@ def main(smears: Path, rounds: int, scratch: Path) -> None:
     ]
     rows = [["task", "pictures", "Leukos", "the peer", "ratio (lowest–highest)", "same class", "our peak memory"]]
     for name, files, crop in tasks:
-        turns = [
-            (*time_ours(files, crop, scratch), min(time_peer(files, crop, scratch, count) for count in {1, CORES}))
-            for _ in range(rounds)
-        ]
+        turns = [(*time_ours(files, crop, scratch), time_peer(files, crop, scratch)) for _ in range(rounds)]
         ours, memory, theirs = map(statistics.median, zip(*turns, strict=True))
         ratios = [peer / own for own, _, peer in turns]
         ratio = f"{statistics.median(ratios):.2f} ({min(ratios):.2f}–{max(ratios):.2f})"
