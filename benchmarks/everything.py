@@ -6,9 +6,12 @@ simulated, and the photos are mirrored and enlarged, so that no input is one tha
 
 import argparse
 import itertools
+import shutil
 import sys
 import tempfile
 from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -44,8 +47,19 @@ JOBS = [
     ("train {}/crops --from built-in --epochs 1 -o {}/model", "train", None),
     ("export {}/model -o {}/model.onnx", None, None),
 ]
+LONG_SECONDS = 5
 # Seconds, MB, and the peer's seconds.
 Result = tuple[float, float, float | None]
+
+
+def quickest(timing: Callable[[], tuple[float, float]], output: Path | None = None) -> tuple[float, float]:
+    """Of three tries, unless the first is long. A folder that one writes is removed before the next."""
+    tries = [timing()]
+    while len(tries) < 3 and tries[0][0] < LONG_SECONDS:
+        if output:
+            shutil.rmtree(output, ignore_errors=True)
+        tries.append(timing())
+    return min(tries)
 
 
 def in_python(module: str, job: str, *arguments: object) -> tuple[float, float]:
@@ -68,12 +82,13 @@ def column(folder: Path, cells: int) -> dict[tuple[str, str], Result]:
     peers: dict[str | None, float | None] = {None: None}
     for line, job, peer in JOBS:
         name = f"`{line.replace('{}/', '').split(' --cells')[0]}`"
-        ours = timed(*(word.format(folder, cells=cells) for word in line.split()))
+        words = [word.format(folder, cells=cells) for word in line.split()]
+        ours = quickest(partial(timed, *words), Path(words[-1]) if words[0] == "export" else None)
         if peer and peer not in peers:
-            peers[peer] = in_python("peer_jobs", peer, folder)[0]
+            peers[peer] = quickest(partial(in_python, "peer_jobs", peer, folder))[0]
         results["The command", name] = (*ours, peers[peer])
         if job:
-            results["Python", name] = (*in_python("package_jobs", job, folder, cells), peers[peer])
+            results["Python", name] = (*quickest(partial(in_python, "package_jobs", job, folder, cells)), peers[peer])
     times, peak = review_speed.visits(folder / "run", 3)
     return results | {("The review page", step): (taken / 1000, peak, None) for step, taken in times.items()}
 

@@ -1,4 +1,4 @@
-"""The Python package against the command on large inputs, against peers on small ones, and on Dask."""
+"""The Python package against peers on very small inputs, and on Dask."""
 
 import argparse
 import sys
@@ -32,21 +32,6 @@ def compared(pairs: dict[str, tuple[Work, Work]], turns: int, rounds: int) -> li
         ours, theirs = np.median([[seconds(work, rounds) for work in pair] for _ in range(turns)], axis=0)
         lines.append([name, f"{1000 * ours:.4g} ms", f"{1000 * theirs:.4g} ms", f"{theirs / ours:.2f}"])
     return lines
-
-
-def large(crops: Path, scratch: Path) -> list[list[str]]:
-    capture, rows, output = scratch / "capture.tif", table(40, 82_056), ["-o", scratch / "output.csv"]
-    leukos.simulate(capture, cells=10_000)
-    np.save(scratch / "rows.npy", rows)
-    pairs: dict[str, tuple[Work, Work]] = {
-        "`measure`, 10,000 objects": (partial(leukos.measure, capture), partial(command, "measure", capture, *output)),
-        "`classify`, a folder": (partial(leukos.classify, crops), partial(command, "classify", crops, *output)),
-        "`fit`, 82,056 rows of 40 columns": (
-            partial(leukos.SomDetector().fit, rows),
-            partial(command, "som", "fit", scratch / "rows.npy", "-o", scratch / "map"),
-        ),
-    }
-    return compared(pairs, 3, 1)
 
 
 def small(crops: Path, scratch: Path) -> list[list[str]]:
@@ -98,8 +83,8 @@ if __name__ == "__main__":
     build()
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
-        print_table("Large inputs", [["task", "Python", "the command", "ratio"], *large(crops, scratch)])
         print_table("Small inputs", [["task; peer", "Leukos", "the peer", "ratio"], *small(crops, scratch)])
+        leukos.simulate(scratch / "capture.tif", cells=10_000)
         for copy in range(8):
             (scratch / f"copy-{copy}.tif").write_bytes((scratch / "capture.tif").read_bytes())
         header = ["workers", "measure 80,000 objects", "5 epochs on 2 million rows", "score them"]

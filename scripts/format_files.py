@@ -55,12 +55,13 @@ def write_photos() -> None:
         FOLDER / "photo-jpeg.tif", picture, compression="jpeg", compressionargs={"level": 98}, tile=(16, 16)
     )
     planes = picture.transpose(2, 0, 1)
-    for name, samples, options in [
+    encodings: list[tuple[str, np.ndarray, dict[str, object]]] = [
         ("bigtiff-twelve-bits", picture.astype("u2") * 16 + picture // 16, {"bigtiff": True, "compression": "zstd"}),
         ("planar-tiles", planes, {"planarconfig": "separate", "tile": (48, 32), "compression": "zlib"}),
         ("lzw-tiles", picture, {"tile": (16, 32), "compression": "lzw"}),
         ("float-counts", picture.astype("f4"), {"compression": "zlib", "predictor": True}),
-    ]:
+    ]
+    for name, samples, options in encodings:
         tifffile.imwrite(FOLDER / f"photo-{name}.tif", samples, photometric="rgb", **options)
     tifffile.imwrite(FOLDER / "photo-imagej-composite.tif", planes, imagej=True, metadata={"axes": "CYX"})
     with tifffile.TiffWriter(FOLDER / "photo-preview-first.tif") as file:

@@ -2,6 +2,7 @@ import html
 import subprocess
 import sys
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -99,3 +100,13 @@ def test_the_second_example_gains_by_adapting(data, tmp_path):
     lines = example("adapt_to_a_laboratory.py", data / "smear/jtsc/crops", tmp_path / "model").splitlines()
     before, after = (float(line.split()[1].rstrip("%")) for line in lines[-2:])
     assert after > before
+
+
+def test_a_long_hdf5_capture_with_a_chunk_for_each_frame_gives_every_frame_once(tmp_path):
+    rows, columns = np.indices((20, 20))
+    frames = np.zeros((30_011, 20, 20), "f4")
+    frames[::7] = 3 * np.sqrt(np.clip(1 - ((rows - 10) ** 2 + (columns - 10) ** 2) / 36, 0, 1))
+    with h5py.File(tmp_path / "long.h5", "w") as file:
+        file.create_dataset("phase", data=frames, chunks=(1, 20, 20))
+    cells = leukos.measure(tmp_path / "long.h5", pixel_size=0.345, wavelength=530, background="none", features="paper")
+    assert cells.frame.tolist() == list(range(0, 30_011, 7))

@@ -46,7 +46,7 @@ pub struct Executor {
     stages: Vec<Stage>,
     images: Buffer,
     /// One for each connection. The first stays empty: the images are given.
-    activations: Vec<Buffer>,
+    pub(crate) activations: Vec<Buffer>,
     /// In inference, connections that are not needed at the same time share a buffer, which stays in the cache.
     shared_slots: Vec<usize>,
     activation_gradients: Vec<Buffer>,

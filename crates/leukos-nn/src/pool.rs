@@ -2,6 +2,7 @@
 
 use std::sync::{Mutex, PoisonError};
 
+use crate::kernels::Buffer;
 use crate::{Error, Executor, Network};
 
 /// Idle executors kept for each thread. The one that was used longest ago goes first.
@@ -12,12 +13,14 @@ pub struct Pool {
     network: Network,
     rounds: bool,
     idle: Mutex<Vec<Executor>>,
+    /// Executors of all sizes take turns with these, which keeps them few and in the cache.
+    activations: Mutex<Vec<Vec<Buffer>>>,
 }
 
 impl Pool {
     /// Plans nothing until an image comes.
     pub fn new(network: Network) -> Self {
-        Self { network, rounds: false, idle: Mutex::default() }
+        Self { network, rounds: false, idle: Mutex::default(), activations: Mutex::default() }
     }
 
     /// The same with [`Executor::round_inference`].
@@ -51,7 +54,12 @@ impl Pool {
                 executor
             }
         };
+        let spare = || self.activations.lock().unwrap_or_else(PoisonError::into_inner);
+        executor.activations = spare()
+            .pop()
+            .unwrap_or_else(|| vec![Buffer::default(); self.network.description().layers.len() + 1]);
         let logits = executor.logits(image).swap_remove(0);
+        spare().push(std::mem::take(&mut executor.activations));
         let mut idle = idle();
         idle.push(executor);
         if idle.len() > KEPT * rayon::current_num_threads() {

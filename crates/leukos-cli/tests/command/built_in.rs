@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use image::{RgbImage, imageops};
 use leukos::io::{PHOTO_EXTENSIONS, find_files, read_photo};
 
+use crate::formats::FIXTURES;
 use crate::real_data::{folder, mean_dice, workspace};
 use crate::workspace::{Row, Workspace, rows};
 
@@ -79,6 +80,29 @@ fn the_learned_nucleus_beats_the_papers() {
             ["learned", "paper"].map(|method| mean_dice(&space, set, "crops", &format!("--method {method}")));
         assert!(learned > paper + 0.005, "{set}: {learned} against {paper}");
     }
+}
+
+#[test]
+fn specks_beside_a_white_cell_are_no_cells() {
+    let Some(space) = workspace() else { return };
+    space.run("analyze $DATA/smear/jtsc/crops -o run");
+    let cells = space.table("run/cells.csv");
+    // No white cell of this set is under 35 pixels wide.
+    let specks = cells.iter().filter(|cell| cell.number("cell_diameter_px") < 18.0).count();
+    assert!(cells.len() >= 295 && specks <= 2, "{specks} of {}", cells.len());
+}
+
+#[test]
+fn a_model_without_platelets_doubts_what_the_finder_takes_for_one() {
+    let Some(space) = workspace() else { return };
+    space.dataset("cells", 2, 0);
+    std::fs::copy(Path::new(FIXTURES).join("model.safetensors"), space.path("start")).unwrap();
+    space.run("train cells --from start --segmenter built-in --epochs 1 -o model");
+    let is_small = |cell: &Row| cell.text("reason") == "as small as a platelet";
+    let [platelets, lymphocytes] = ["platelet", "lymphocyte"]
+        .map(|class| rows(&space.run(&format!("classify $DATA/smear/pbc/{class} --model model"))));
+    // These platelets are giant ones, half of which the finder takes for white cells.
+    assert!(share(&platelets, is_small) >= 0.4 && share(&lymphocytes, is_small) <= 0.02);
 }
 
 #[test]

@@ -186,3 +186,16 @@ fn models() {
         ))
     });
 }
+
+#[test]
+fn runs() {
+    survives(&[Path::new(FIXTURES).join("stained/run.sqlite")], 100, |path| {
+        let export =
+            |name: &str| leukos::export_run(path.parent().unwrap(), None, &path.with_file_name(name), &());
+        let results =
+            [leukos::Run::write_views(path.parent().unwrap()), export("a.geojson"), export("a.fcs")];
+        Ok(String::from_iter(
+            results.map(|result| result.err().map_or(String::new(), |error| error.to_string())),
+        ))
+    });
+}

@@ -1,26 +1,28 @@
 //! HDF5: plain data sets, one data set per frame, qpimage files and RT-DC captures.
 
-use std::collections::{BTreeMap, HashSet};
-use std::io::Read;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use std::thread::ThreadId;
 
-use hdf5_reader::error::{Error as Hdf5Error, Result as Hdf5Result};
+use hdf5_reader::error::Result as Hdf5Result;
 use hdf5_reader::group::Group;
-use hdf5_reader::{
-    Attribute, ByteOrder, Dataset, Datatype, FilterRegistry, H5Type, Hdf5File, OpenOptions, SliceInfo,
-    SliceInfoElem,
-};
+use hdf5_reader::{Attribute, Dataset, Hdf5File, OpenOptions, SliceInfo, SliceInfoElem};
 
 use super::array::Axes;
 use super::{Calibration, Content, Page, Pages, choose_dataset};
-use crate::encoding::{Encoding, Number};
 use crate::{Context, Error, Result};
 
-const LZF_FILTER: u16 = 32000;
-const ZSTD_FILTER: u16 = 32015;
-const LARGEST_CHUNK_BYTES: usize = 1 << 30;
+mod values;
+
+use values::{Any, LARGEST_CHUNK_BYTES, encoding, filters};
+
 /// A chunk often spans many frames, and must not be unpacked again for each.
 const CHUNK_CACHE_BYTES: usize = 128 << 20;
+/// The reader goes through the index of all chunks for every read. So a read takes this many values for each chunk, up to a limit.
+const VALUES_PER_CHUNK: u64 = 256;
+const MOST_VALUES_READ: u64 = 8 << 20;
 
 const RTDC_PHASE: &str = "events/qpi_pha";
 const RTDC_FRAME_NUMBERS: &str = "events/frame";
@@ -39,6 +41,15 @@ struct Hdf5Pages {
     parts: Vec<Part>,
     /// Each page's part, and its position there.
     pages: Vec<(u32, u32)>,
+    /// What each thread read last.
+    slabs: Mutex<HashMap<ThreadId, Slab>>,
+}
+
+/// Neighbouring pages of one part.
+struct Slab {
+    part: u32,
+    positions: Range<usize>,
+    values: Vec<f32>,
 }
 
 pub fn open(path: &Path, wanted: Option<&str>) -> Result<Content> {
@@ -77,7 +88,11 @@ pub fn open(path: &Path, wanted: Option<&str>) -> Result<Content> {
         });
     }
     let axes = Axes { pages: Some(pages.len()), ..axes };
-    Ok(axes.content(Hdf5Pages { path: path.into(), parts, pages }, number, calibration))
+    Ok(axes.content(
+        Hdf5Pages { path: path.into(), parts, pages, slabs: Mutex::default() },
+        number,
+        calibration,
+    ))
 }
 
 /// The data sets that hold the frames, in numeric order, and the name of the first.
@@ -154,91 +169,64 @@ fn calibration(file: &Hdf5File, name: &str, dataset: &Dataset) -> Calibration {
     own.into_iter().chain(inherited).fold(Calibration { unit, ..Calibration::default() }, take_in)
 }
 
-impl Pages for Hdf5Pages {
-    fn read(&self, page: usize) -> Result<Page> {
-        let (part, position) = self.pages[page];
-        let Part { dataset, backgrounds, axes } = &self.parts[part as usize];
-        let mut selection = SliceInfo::all(dataset.ndim());
-        if axes.pages.is_some() {
-            selection.selections[0] = SliceInfoElem::Index(position.into());
+impl Part {
+    /// The pages that are read together with one.
+    fn neighbours(&self, position: usize) -> Range<usize> {
+        let sides = self.dataset.shape().iter().zip(self.dataset.chunks().unwrap_or_default());
+        let chunks =
+            sides.map(|(side, chunk)| side.div_ceil(chunk.max(1).into())).fold(1, u64::saturating_mul);
+        let count = (chunks.saturating_mul(VALUES_PER_CHUNK).min(MOST_VALUES_READ) as usize
+            / self.axes.page_len())
+        .max(1);
+        let first = position / count * count;
+        first..self.axes.pages.unwrap_or(1).min(first + count)
+    }
+
+    fn read(&self, path: &Path, positions: &Range<usize>) -> Result<Vec<f32>> {
+        let mut selection = SliceInfo::all(self.dataset.ndim());
+        if self.axes.pages.is_some() {
+            selection.selections[0] =
+                SliceInfoElem::Slice { start: positions.start as u64, end: positions.end as u64, step: 1 };
         }
         let read = |dataset: &Dataset| {
             dataset
                 .read_slice::<Any<f32>>(&selection)
                 .map(|array| array.into_raw_vec_and_offset().0)
-                .decoding(&self.path)
+                .decoding(path)
         };
-        let mut values: Vec<f32> = read(dataset)?.into_iter().map(|value| value.0).collect();
-        for background in backgrounds {
-            if background.shape() != dataset.shape() {
-                return Err(Error::damaged(&self.path, "a background has another size than its frame"));
+        let mut values: Vec<f32> = read(&self.dataset)?.into_iter().map(|value| value.0).collect();
+        for background in &self.backgrounds {
+            if background.shape() != self.dataset.shape() {
+                return Err(Error::damaged(path, "a background has another size than its frame"));
             }
             values.iter_mut().zip(read(background)?).for_each(|(value, background)| *value -= background.0);
         }
-        Ok(axes.page(values))
+        Ok(values)
     }
 }
 
-fn filters() -> FilterRegistry {
-    let mut filters = FilterRegistry::new();
-    filters.register(
-        LZF_FILTER,
-        Box::new(|filter, data, _| {
-            // h5py records the chunk's size as the filter's third value.
-            let bytes = filter.client_data.get(2).map_or(LARGEST_CHUNK_BYTES, |&bytes| bytes as usize);
-            lzf::decompress(data, bytes.min(LARGEST_CHUNK_BYTES))
-                .map_err(|cause| Hdf5Error::DecompressionError(cause.to_string()))
-        }),
-    );
-    filters.register(
-        ZSTD_FILTER,
-        Box::new(|_, data, _| {
-            let mut chunk = Vec::new();
-            zstd::Decoder::with_buffer(data)?.take(LARGEST_CHUNK_BYTES as u64).read_to_end(&mut chunk)?;
-            Ok(chunk)
-        }),
-    );
-    filters
-}
-
-fn encoding(dtype: &Datatype) -> Hdf5Result<Encoding> {
-    let encoding = match *dtype {
-        Datatype::FloatingPoint { size, byte_order } => Some((Number::Float, size, byte_order)),
-        Datatype::FixedPoint { size, signed, byte_order } => {
-            Some((if signed { Number::Signed } else { Number::Unsigned }, size, byte_order))
+impl Pages for Hdf5Pages {
+    fn read(&self, page: usize) -> Result<Page> {
+        let (index, position) = self.pages[page];
+        let (part, position) = (&self.parts[index as usize], position as usize);
+        let positions = part.neighbours(position);
+        if positions.len() == 1 {
+            return Ok(part.axes.page(part.read(&self.path, &positions)?));
         }
-        _ => None,
-    };
-    let encoding = encoding
-        .and_then(|(number, size, order)| Encoding::new(number, size.into(), order == ByteOrder::BigEndian));
-    encoding.ok_or_else(|| Hdf5Error::InvalidData("the values are not real numbers".into()))
+        let (slabs, thread) =
+            (|| self.slabs.lock().unwrap_or_else(PoisonError::into_inner), std::thread::current().id());
+        let last = slabs().remove(&thread).filter(|slab| slab.part == index && slab.positions == positions);
+        let slab = match last {
+            Some(slab) => slab,
+            None => Slab { part: index, values: part.read(&self.path, &positions)?, positions },
+        };
+        let values = slab
+            .values
+            .chunks(part.axes.page_len())
+            .nth(position - slab.positions.start)
+            .unwrap_or_default()
+            .into();
+        slabs().insert(thread, slab);
+        Ok(part.axes.page(values))
+    }
 }
-
-/// A number of any stored type, float16 included, read as `T`.
-#[derive(Clone)]
-struct Any<T>(T);
-
-macro_rules! read_any_as {
-    ($($float:ty),*) => {$(
-        impl H5Type for Any<$float> {
-            fn hdf5_type() -> Datatype {
-                <$float>::hdf5_type()
-            }
-
-            fn from_bytes(bytes: &[u8], dtype: &Datatype) -> Hdf5Result<Self> {
-                let values = encoding(dtype)?.decode(bytes, |value| Self(value as $float));
-                values.into_iter().next().ok_or_else(|| Hdf5Error::InvalidData("a value is missing".into()))
-            }
-
-            fn element_size(dtype: &Datatype) -> usize {
-                encoding(dtype).map_or(1, |encoding| encoding.bytes)
-            }
-
-            fn decode_vec(raw: &[u8], dtype: &Datatype, count: usize) -> Option<Hdf5Result<Vec<Self>>> {
-                let encoding = encoding(dtype).ok()?;
-                Some(Ok(encoding.decode(raw.get(..count * encoding.bytes)?, |value| Self(value as $float))))
-            }
-        }
-    )*};
-}
-read_any_as!(f32, f64);

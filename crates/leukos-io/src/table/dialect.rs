@@ -1,5 +1,7 @@
 //! How a table was saved, judged from its first lines.
 
+use std::collections::HashMap;
+
 use csv::StringRecord;
 
 /// In order of preference where several fit: a comma may also be a decimal mark.
@@ -35,14 +37,12 @@ impl Dialect {
                 .map_while(Result::ok)
                 .take(SAMPLED_RECORDS)
                 .collect();
-            let with_width = |width: usize| {
-                records.iter().filter(|record| record.len() == width && filled(record) > 0).count()
-            };
-            let (agreeing, width) = records
-                .iter()
-                .map(|record| (with_width(record.len()), record.len()))
-                .max()
-                .unwrap_or_default();
+            let mut counts: HashMap<usize, usize> = HashMap::new();
+            for record in &records {
+                *counts.entry(record.len()).or_default() += usize::from(filled(record) > 0);
+            }
+            let (agreeing, width) =
+                counts.into_iter().map(|(width, count)| (count, width)).max().unwrap_or_default();
             (if width > 1 { agreeing } else { 0 }, delimiter, records)
         });
         let (_, delimiter, records) = attempts.into_iter().rev().max_by_key(|attempt| attempt.0)?;

@@ -5,18 +5,22 @@ use std::ops::Range;
 use std::path::Path;
 
 use leukos_io::{Context, PendingFile, PendingFolder, extension, write_labels};
+use rayon::prelude::*;
 use serde_json::{Map, Value, json};
 
 use super::{Export, file_names};
-use crate::review::REJECTED;
-use crate::run::cells::{Column, number};
+use crate::review::{REJECTED, Verdicts};
+use crate::run::cells::{Column, Place, number};
 use crate::{Kind, Record, Result};
+
+/// Cells that are described at once.
+const BLOCK: usize = 512;
 
 /// Writes a JSON object of some fixed members and of lists that are made as they are written.
 fn write_json(
     path: &Path,
     fixed: Value,
-    lists: Vec<(&str, &mut dyn Iterator<Item = Result<Value>>)>,
+    lists: Vec<(&str, &mut dyn Iterator<Item = Result<String>>)>,
 ) -> Result<PendingFile> {
     let pending = PendingFile::one_of_many(path)?;
     let (mut output, fixed) = (BufWriter::new(pending.file()), fixed.to_string());
@@ -33,6 +37,45 @@ fn write_json(
     Ok(pending)
 }
 
+fn is_kept(verdicts: &Verdicts, id: usize) -> bool {
+    verdicts.class_name(id) != REJECTED
+}
+
+/// One of QuPath's objects.
+fn feature(place: &Place, class: &str, columns: &[Column], values: &[leukos_io::Value]) -> Value {
+    let [cell, nucleus] = place.footprint.polygons().map(|polygons| {
+        let mut geometry = match &polygons[..] {
+            [only] => json!({ "type": "Polygon", "coordinates": only }),
+            several => json!({ "type": "MultiPolygon", "coordinates": several }),
+        };
+        if place.frame > 0 {
+            geometry["plane"] = json!({ "c": -1, "z": 0, "t": place.frame });
+        }
+        (!polygons.is_empty()).then_some(geometry)
+    });
+    let measured = columns.iter().zip(values).filter(|(column, _)| column.is_measurement());
+    let measurements: Map<_, _> = measured
+        .filter_map(|(column, value)| {
+            Some((column.name.clone(), number(value).and(value.to_string().parse().ok())?))
+        })
+        .collect();
+    let mut feature = json!({
+        "type": "Feature",
+        "geometry": cell,
+        "properties": {
+            "objectType": if nucleus.is_some() { "cell" } else { "detection" },
+            "name": place.id.to_string(),
+            "classification": { "name": class },
+            "measurements": measurements,
+            "metadata": { "source": place.source },
+        },
+    });
+    if let Some(nucleus) = nucleus {
+        feature["nucleusGeometry"] = nucleus;
+    }
+    feature
+}
+
 impl Export<'_> {
     /// Each source's position and ids.
     fn by_file(&self) -> impl Iterator<Item = (usize, Range<usize>)> {
@@ -42,18 +85,36 @@ impl Export<'_> {
         })
     }
 
-    fn is_kept(&self, id: usize) -> bool {
-        self.verdicts.class_name(id) != REJECTED
+    /// The JSON that `describe` makes of each cell's place and values, on all threads.
+    fn described(
+        &self,
+        ids: Range<usize>,
+        columns: &[Column],
+        describe: impl Fn(&Place, &[leukos_io::Value]) -> Option<Value> + Sync,
+    ) -> impl Iterator<Item = Result<String>> {
+        let block = move |block: Range<usize>| {
+            let values = self.run.values(columns, block.start, block.len())?;
+            let places =
+                block.map(|id| self.step().and_then(|()| self.run.place(id))).collect::<Result<Vec<_>>>()?;
+            let cells = places.par_iter().zip(&values);
+            Ok(cells.filter_map(|(place, values)| Some(Ok(describe(place, values)?.to_string()))).collect())
+        };
+        ids.clone().step_by(BLOCK).flat_map(move |first| {
+            block(first..ids.end.min(first + BLOCK)).unwrap_or_else(|error| vec![Err(error)])
+        })
     }
 
     /// One file, or in a folder one for each source.
     pub(super) fn geojson(self) -> Result<()> {
-        let columns = self.run.columns()?;
+        let (columns, verdicts) = (self.run.columns()?, self.verdicts);
+        let describe = |place: &Place, values: &[leukos_io::Value]| {
+            Some(feature(place, verdicts.class_name(place.id), &columns, values))
+        };
         let write = |path: &Path, ids: Range<usize>| {
             write_json(
                 path,
                 json!({ "type": "FeatureCollection" }),
-                vec![("features", &mut ids.map(|id| self.feature(id, &columns)))],
+                vec![("features", &mut self.described(ids, &columns, describe))],
             )
         };
         if extension(self.output).ends_with("json") && !self.output.is_dir() {
@@ -69,43 +130,6 @@ impl Export<'_> {
         Ok(folder.commit()?)
     }
 
-    fn feature(&self, id: usize, columns: &[Column]) -> Result<Value> {
-        self.step()?;
-        let (place, values) =
-            (self.run.place(id)?, self.run.values(columns, id, 1)?.pop().unwrap_or_default());
-        let [cell, nucleus] = place.footprint.polygons().map(|polygons| {
-            let mut geometry = match &polygons[..] {
-                [only] => json!({ "type": "Polygon", "coordinates": only }),
-                several => json!({ "type": "MultiPolygon", "coordinates": several }),
-            };
-            if place.frame > 0 {
-                geometry["plane"] = json!({ "c": -1, "z": 0, "t": place.frame });
-            }
-            (!polygons.is_empty()).then_some(geometry)
-        });
-        let measured = columns.iter().zip(&values).filter(|(column, _)| column.is_measurement());
-        let measurements: Map<_, _> = measured
-            .filter_map(|(column, value)| {
-                Some((column.name.clone(), number(value).and(value.to_string().parse().ok())?))
-            })
-            .collect();
-        let mut feature = json!({
-            "type": "Feature",
-            "geometry": cell,
-            "properties": {
-                "objectType": if nucleus.is_some() { "cell" } else { "detection" },
-                "name": id.to_string(),
-                "classification": { "name": self.verdicts.class_name(id) },
-                "measurements": measurements,
-                "metadata": { "source": place.source },
-            },
-        });
-        if let Some(nucleus) = nucleus {
-            feature["nucleusGeometry"] = nucleus;
-        }
-        Ok(feature)
-    }
-
     /// Each photo or frame with a cell is an image, whose id is one more than its first cell's.
     pub(super) fn coco(self) -> Result<()> {
         let record: Record = self.run.setting("record")?;
@@ -117,25 +141,25 @@ impl Export<'_> {
             if record.kind == Kind::Phase {
                 image["frame"] = place.frame.into();
             }
-            Ok(image)
+            Ok(image.to_string())
         });
-        let mut annotations = (0..self.verdicts.cells.len()).filter(|&id| self.is_kept(id)).map(|id| {
-            self.step()?;
-            let (footprint, (first,)) = (
-                self.run.place(id)?.footprint,
-                firsts[firsts.partition_point(|&(first,)| first as usize <= id) - 1],
-            );
-            let [polygons, _] = footprint.polygons();
-            Ok(json!({
-                "id": id + 1,
-                "image_id": first + 1,
-                "category_id": self.verdicts.class(id) + 1,
-                "segmentation": Vec::from_iter(polygons.iter().map(|rings| rings[0][1..].as_flattened())),
-                "area": footprint.points().count(),
-                "bbox": footprint.bounds(),
-                "iscrowd": 0,
-            }))
-        });
+        let verdicts = self.verdicts;
+        let mut annotations =
+            self.described(0..verdicts.cells.len(), &[], |Place { id, footprint, .. }, _| {
+                let (first,) = firsts[firsts.partition_point(|&(first,)| first as usize <= *id) - 1];
+                is_kept(verdicts, *id).then(|| {
+                let [polygons, _] = footprint.polygons();
+                json!({
+                    "id": id + 1,
+                    "image_id": first + 1,
+                    "category_id": verdicts.class(*id) + 1,
+                    "segmentation": Vec::from_iter(polygons.iter().map(|rings| rings[0][1..].as_flattened())),
+                    "area": footprint.points().count(),
+                    "bbox": footprint.bounds(),
+                    "iscrowd": 0,
+                })
+            })
+            });
         let classes = self
             .verdicts
             .classes
@@ -178,7 +202,7 @@ impl Export<'_> {
                     let points = place
                         .footprint
                         .points()
-                        .filter(|&[x, y]| x < width && y < height && self.is_kept(place.id));
+                        .filter(|&[x, y]| x < width && y < height && is_kept(self.verdicts, place.id));
                     points.for_each(|[x, y]| labels[y * width + x] = place.id as u32 + 1);
                 }
                 Some(([width as u32, height as u32], labels))

@@ -106,20 +106,27 @@ impl Simulation {
         let (scenes, aberration) = (self.scenes(&mut random), field::aberration(&mut random));
         let microscope = Microscope::new();
         progress.begin("Simulating", scenes.len() as u64);
-        let frames = scenes.chunks(8 * rayon::current_num_threads()).flat_map(|scenes| {
-            scenes
-                .par_iter()
-                .map(|scene| scene.render(&microscope, &aberration))
-                .inspect(|_| progress.advance(1))
-                .collect::<Vec<_>>()
-        });
-        write_stack(
-            path,
-            [scenes.len(), HEIGHT, WIDTH],
-            Optics::PAPER.pixel_size_um,
-            Optics::PAPER.wavelength_nm,
-            frames,
-        )?;
+        let (at_once, Optics { pixel_size_um, wavelength_nm }) =
+            (4 * rayon::current_num_threads(), Optics::PAPER);
+        // One thread writes frames while the others render the next.
+        std::thread::scope(|scope| {
+            let (sender, frames) = std::sync::mpsc::sync_channel::<Vec<Frame>>(1);
+            let shape = [scenes.len(), HEIGHT, WIDTH];
+            let writer = scope.spawn(move || {
+                write_stack(path, shape, pixel_size_um, wavelength_nm, frames.into_iter().flatten())
+            });
+            for scenes in scenes.chunks(at_once) {
+                if sender
+                    .send(scenes.par_iter().map(|scene| scene.render(&microscope, &aberration)).collect())
+                    .is_err()
+                {
+                    break;
+                }
+                progress.advance(scenes.len() as u64);
+            }
+            drop(sender);
+            writer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })?;
 
         let truth = path.with_extension("truth.csv");
         let mut table = TableWriter::create(

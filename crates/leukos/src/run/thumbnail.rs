@@ -40,7 +40,7 @@ impl Thumbnail {
         let (picture, levels) = cell.portrait(photo, PHOTO_WIDTH, PHOTO_SIDE)?;
         let image = jpeg(&picture)?;
         let layers: Vec<u8> = Nucleus::of_levels(PHOTO_SIDE, &levels).layers().collect();
-        let ([columns, rows], levels) = cell.patch(photo);
+        let ([columns, rows], levels) = cell.patch(photo.dimensions());
         let footprint = Footprint::new(
             [photo.width() as usize, photo.height() as usize],
             [columns.start, rows.start],
@@ -104,10 +104,31 @@ impl Picture {
             }
             Some(_) if overlays == Overlays::default() => Ok(Self { media_type: "image/jpeg", bytes: image }),
             Some(layers) => {
-                let drawn =
-                    overlay(decode(&image)?.into_rgb8(), &decode(&layers)?.into_luma8(), &[], overlays);
+                let (photo, layers) = (decode(&image)?.into_rgb8(), decode(&layers)?.into_luma8());
+                if photo.dimensions() != layers.dimensions() {
+                    return Err(Error::request(
+                        "a thumbnail in the run is damaged",
+                        "analyse its pictures again",
+                    ));
+                }
+                let drawn = overlay(photo, &layers, &[], overlays);
                 Ok(Self { media_type: "image/png", bytes: png(&drawn, drawn.dimensions())? })
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn layers_of_another_size_are_refused() {
+        let (layers, overlays) =
+            (png(&[255; 64], (8, 8)).unwrap(), Overlays { nucleus: true, ..Overlays::default() });
+        let drawn = |height| {
+            Picture::of_thumbnail(jpeg(&RgbImage::new(8, height)).unwrap(), Some(layers.clone()), overlays)
+        };
+        assert!(drawn(8).is_ok() && drawn(9).is_err());
     }
 }

@@ -13,6 +13,7 @@ use serde_json::json;
 use super::classes::PLATELET;
 use super::input::Preprocessing;
 use super::model::{Card, Model, ModelFile};
+use super::raster::quantile;
 use super::screen::direction;
 use super::{Architecture, Doubt, Framing, Outline, Prediction, Segmenter};
 use crate::batch::for_each_chunk;
@@ -21,6 +22,8 @@ use crate::{Progress, Result, Skipped};
 /// The cell network sees every cell at one size, and would take a blurred lymphocyte for a platelet. So
 /// that class's logit loses this much where the finder, which sees sizes, found a white cell.
 const TOO_LARGE: f32 = 3.0;
+/// A small lymphocyte is at least this share of a monocyte's width.
+const SPECK: f32 = 0.35;
 
 /// A model, ready to find, outline and name cells.
 ///
@@ -241,6 +244,18 @@ impl Namer {
             let prediction = Prediction::new(&logits, self.card.screen.as_ref(), verdicts.next(), seen);
             (!prediction.spurious).then_some((Cell { outline, prediction, embedding }, taken))
         };
-        pictures.into_iter().map(|cells| cells.into_iter().filter_map(&mut named).collect()).collect()
+        pictures
+            .into_iter()
+            .map(|cells| without_specks(cells.into_iter().filter_map(&mut named).collect()))
+            .collect()
     }
+}
+
+/// Drops what has no name, and is too small beside the picture's named cells to be a white cell.
+fn without_specks<T>(mut cells: Vec<(Cell, T)>) -> Vec<(Cell, T)> {
+    let (width, is_named) =
+        (|cell: &Cell| cell.outline.bounds().side, |cell: &Cell| cell.prediction.doubt.is_none());
+    let usual = quantile(cells.iter().filter(|(cell, _)| is_named(cell)).map(|(cell, _)| width(cell)), 0.5);
+    cells.retain(|(cell, _)| is_named(cell) || width(cell) >= SPECK * usual);
+    cells
 }

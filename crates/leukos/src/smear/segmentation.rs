@@ -67,11 +67,9 @@ pub fn segment_files(
     protect_inputs(&files, &all_outputs)?;
     remove_abandoned(&all_outputs);
 
-    let draw = |path: &Path, cells: Option<&[(Cell, ())]>| {
-        let (photo, with_hull) = (read_photo(path)?, extras.hull || extras.roc || extras.overlay);
-        let size = photo.dimensions();
-        let [mask, layers] =
-            cells.map_or_else(|| thresholded(&photo), |cells| learned(cells, &photo, with_hull));
+    let draw = |index: usize, cells: Option<&[(Cell, Size)]>| {
+        let (path, with_hull) = (&files[index], extras.hull || extras.roc || extras.overlay);
+        let (size, [mask, layers]) = levels(Photos::Files(&files), index, cells, with_hull)?;
         if !mask.contains(&NUCLEUS) {
             progress.note(&format!("No nucleus in {}: its mask is empty.", path.display()));
         }
@@ -83,7 +81,8 @@ pub fn segment_files(
             extras.hull.then(|| binary(|layer| layer > 0)),
             extras.roc.then(|| binary(|layer| layer == ROC)),
             extras.overlay.then(|| {
-                png(&overlay(photo, &layers, &mask, Overlays { nucleus: true, hull: false, roc: true }), size)
+                let wanted = Overlays { nucleus: true, hull: false, roc: true };
+                png(&overlay(read_photo(path)?, &layers, &mask, wanted), size)
             }),
         ];
         images.into_iter().flatten().collect::<Result<Vec<_>>>()
@@ -97,17 +96,15 @@ pub fn segment_files(
         })
     };
     let Method::Learned { model, framing } = method else {
-        return for_each_chunk("Segmenting", &files, progress, |index| draw(&files[index], None), write);
+        return for_each_chunk("Segmenting", &files, progress, |index| draw(index, None), write);
     };
-    // Pictures are read again, since too many large ones would have to wait for their cells' names.
     Classifier::open(model.as_deref())?.for_each_chunk(
         "Segmenting",
         (Photos::Files(&files), *framing),
         progress,
-        |_, _| Ok(()),
+        |photo, _| Ok(photo.dimensions()),
         |chunk| {
-            let drawn =
-                chunk.par_iter().map(|(index, cells)| Ok((*index, draw(&files[*index], Some(cells))?)));
+            let drawn = chunk.par_iter().map(|(index, cells)| Ok((*index, draw(*index, Some(cells))?)));
             write(drawn.collect::<Result<_>>()?)
         },
     )
@@ -119,11 +116,9 @@ pub fn masks(
     by: Option<(&mut Classifier, Framing)>,
     progress: &dyn Progress,
 ) -> Result<Vec<GrayImage>> {
-    let mask = |index: usize, cells: Option<&[(Cell, ())]>| {
-        let photo = photos.read(index)?;
-        let [levels, _] = cells.map_or_else(|| thresholded(&photo), |cells| learned(cells, &photo, false));
-        GrayImage::from_raw(photo.width(), photo.height(), levels)
-            .ok_or_else(|| Error::internal("a mask has the wrong size"))
+    let mask = |index: usize, cells: Option<&[(Cell, Size)]>| {
+        let ((width, height), [mask, _]) = levels(photos, index, cells, false)?;
+        GrayImage::from_raw(width, height, mask).ok_or_else(|| Error::internal("a mask has the wrong size"))
     };
     let Some((classifier, framing)) = by else {
         return (0..photos.names().len())
@@ -136,7 +131,7 @@ pub fn masks(
         "Segmenting",
         (photos, framing),
         progress,
-        |_, _| Ok(()),
+        |photo, _| Ok(photo.dimensions()),
         |chunk| {
             chunk
                 .par_iter()
@@ -148,16 +143,34 @@ pub fn masks(
     skipped.first().map_or(Ok(all), |file| Err(Error::request(&file.error, "or leave that file out")))
 }
 
-/// A picture's mask, and its [`Nucleus::layers`] if they are wanted.
-fn learned(cells: &[(Cell, ())], photo: &RgbImage, with_hull: bool) -> [Vec<u8>; 2] {
-    let mut images = [true, with_hull].map(|wanted| vec![0; usize::from(wanted) * photo.len() / 3]);
-    for (cell, ()) in cells {
-        let ([columns, rows], patch) = cell.outline.patch(photo);
+/// A picture's width and height.
+type Size = (u32, u32);
+
+/// A picture's size, its mask, and its [`Nucleus::layers`] if they are wanted: from its cells, or else by the paper's threshold.
+fn levels(
+    photos: Photos,
+    index: usize,
+    cells: Option<&[(Cell, Size)]>,
+    with_hull: bool,
+) -> Result<(Size, [Vec<u8>; 2])> {
+    if let Some(cells @ &[(_, size), ..]) = cells {
+        return Ok((size, learned(cells, size, with_hull)));
+    }
+    let photo = photos.read(index)?;
+    let size = photo.dimensions();
+    Ok((size, cells.map_or_else(|| thresholded(&photo), |none| learned(none, size, with_hull))))
+}
+
+fn learned(cells: &[(Cell, Size)], size: Size, with_hull: bool) -> [Vec<u8>; 2] {
+    let mut images =
+        [true, with_hull].map(|wanted| vec![0; usize::from(wanted) * size.0 as usize * size.1 as usize]);
+    for (cell, _) in cells {
+        let ([columns, rows], patch) = cell.outline.patch(size);
         let layers =
             with_hull.then(|| Nucleus::of_levels(columns.len(), &patch).layers().collect::<Vec<_>>());
         for (image, levels) in images.iter_mut().zip([Some(&*patch), layers.as_deref()].into_iter().flatten())
         {
-            let rows = image.chunks_mut(photo.width() as usize).skip(rows.start);
+            let rows = image.chunks_mut(size.0 as usize).skip(rows.start);
             for (row, levels) in rows.zip(levels.chunks(columns.len().max(1))) {
                 row[columns.start..]
                     .iter_mut()

@@ -3,7 +3,7 @@
 use rand::RngExt;
 use rand_pcg::Pcg64Mcg;
 
-use super::{Dice, Pose, Scene};
+use super::{Dice, Scene};
 use crate::smear::raster::{Point, Raster, distance, mix, quantile};
 
 /// The hue that saturation is measured from: red and blue density for each unit of green.
@@ -34,20 +34,6 @@ impl Scene {
     fn red_cell_depth(&self) -> f32 {
         let pixels = self.densities.pixels.iter().zip(&self.masks.pixels).step_by(7);
         quantile(pixels.filter(|(_, masks)| masks[0] + masks[2] == 0.0).map(|(pixel, _)| pixel[1]), 0.85)
-    }
-
-    /// Lays down a red cell without a pale middle, which is as round and nearly as dark as a small lymphocyte.
-    pub fn add_spherocyte(&mut self, centre: Point, diameter: f32, random: &mut Pcg64Mcg) {
-        let depth = (self.red_cell_depth() * random.random_range(1.0..2.0)).clamp(0.25, 0.8);
-        let colour =
-            [random.random_range(0.35..0.8), 1.0, random.random_range(0.5..0.9)].map(|hue| hue * depth);
-        let (shape, doming) = (Pose::random([0.0; 2], centre, 1.0, 1.1, random), random.within(0.15));
-        self.for_each(|_, point, densities, masks| {
-            let away = 2.0 * distance(shape.source(point), [0.0; 2]) / diameter;
-            let cover = (0.5 + (1.0 - away) * (diameter / 2.0).min(12.0)).clamp(0.0, 1.0)
-                * (1.0 - masks[0].max(masks[2]));
-            *densities = mix(*densities, colour.map(|density| density * (1.0 - doming * away * away)), cover);
-        });
     }
 
     /// Makes the nucleus uneven by up to about `strength`: in clumps, in broad patches of depth and hue, and from its rim to its middle.

@@ -156,9 +156,9 @@ impl Outline {
         Ok((window.cut(photo, side, self.light.0)?, self.levels(window, side)))
     }
 
-    /// The columns and rows of `photo` that hold the cell, and their levels: 255 nucleus, 128 cytoplasm, 0 elsewhere.
-    pub fn patch(&self, photo: &RgbImage) -> ([Range<usize>; 2], Vec<u8>) {
-        let stretches = self.window.within(size(photo));
+    /// The columns and rows of a picture of this width and height that hold the cell, and their levels: 255 nucleus, 128 cytoplasm, 0 elsewhere.
+    pub fn patch(&self, (width, height): (u32, u32)) -> ([Range<usize>; 2], Vec<u8>) {
+        let stretches = self.window.within([width as f32, height as f32]);
         let [columns, rows] =
             stretches.clone().map(|stretch| Vec::from_iter(stretch.map(|place| place as f32)));
         (stretches, self.levels_at([&columns, &rows]))

@@ -14,11 +14,8 @@ const RAYS: usize = 24;
 
 pub fn no_cell(cell: Specimen, side: usize, whole: (Point, f32), random: &mut Pcg64Mcg) -> Scene {
     let mut scene = Scene::of_surroundings(cell, side, whole, random.random_range(0.55..1.0), random);
-    let (centre, width) = (scene.masks.centre(), side as f32);
-    match random.random_range(0..20) {
-        0..7 => (0..2).for_each(|_| scene.add_deposit(centre, 0.25 * width, random)),
-        7..12 => scene.add_spherocyte(centre, width * random.random_range(0.5..0.65), random),
-        _ => {}
+    if random.random_bool(0.4) {
+        (0..2).for_each(|_| scene.add_deposit(scene.masks.centre(), 0.25 * side as f32, random));
     }
     scene
 }

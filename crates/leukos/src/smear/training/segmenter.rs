@@ -11,7 +11,6 @@ use rayon::prelude::*;
 
 use super::masked::{Collections, Masked, sources};
 use super::{Training, learning_rate};
-use crate::smear::classes::PLATELET;
 use crate::smear::raster::{Point, Raster, distance, mix};
 use crate::smear::scene::{Dice, Pose, Scene, edge};
 use crate::smear::segmenter::finder::{self, Spot, Truth};
@@ -23,7 +22,7 @@ use crate::{Error, Progress, Result, Skipped};
 const BATCH: usize = 32;
 /// The steps of each network for each epoch of the classifier.
 const FINDER_STEPS: usize = 520;
-const OUTLINER_STEPS: usize = 720;
+const OUTLINER_STEPS: usize = 360;
 const PEAK_RATE: f64 = 4e-3;
 
 /// Where a finished segmenter waits while the classifier is trained.
@@ -55,8 +54,6 @@ pub fn train(
 
     let cells = Collections::read(&sources, model, progress)?;
     let school = School { cells: &cells, training, progress };
-    let lacks_platelets = !datasets.iter().flat_map(|set| &set.classes).any(|class| class == PLATELET);
-    let finder_scene = |pair: Pair, random: &mut Pcg64Mcg| finder_scene(pair, lacks_platelets, random);
     let finder = school.teach("finder", FINDER_STEPS, finder::description(), finder_scene, Truth::loss)?;
     let outliner =
         school.teach("outliner", OUTLINER_STEPS, outliner::description(), outliner_scene, outliner::loss)?;
@@ -82,7 +79,7 @@ impl School<'_> {
         name: &str,
         steps_per_epoch: usize,
         description: Description,
-        scene: impl Fn(Pair, &mut Pcg64Mcg) -> (Vec<f32>, T) + Sync,
+        scene: fn(Pair, &mut Pcg64Mcg) -> (Vec<f32>, T),
         loss: fn(&T, &[f32], &mut [f32]) -> f32,
     ) -> Result<Network> {
         let (steps, started) = (steps_per_epoch * self.training.epochs, std::time::Instant::now());
@@ -158,9 +155,6 @@ fn outliner_scene([(cell, specimen), second]: Pair, random: &mut Pcg64Mcg) -> (V
             random,
         ),
     };
-    if !on_cell && random.random_bool(0.3) {
-        scene.add_spherocyte(centre, diameter, random);
-    }
     if on_cell && random.random_bool(0.2) {
         add_neighbour(&mut scene, second, centre, [diameter, step], random);
     }
@@ -185,28 +179,7 @@ fn outliner_scene([(cell, specimen), second]: Pair, random: &mut Pcg64Mcg) -> (V
     (values, scene.masks)
 }
 
-/// A white cell that is shrunk to a large platelet's size stands in for one, if there is room.
-fn add_platelet(
-    scene: &mut Scene,
-    (cell, specimen): (Masked, Specimen),
-    usual: f32,
-    random: &mut Pcg64Mcg,
-) -> Option<Spot> {
-    let (side, diameter) = (scene.masks.side, usual * random.random_range(0.25..0.48));
-    let centre = [(); 2].map(|()| side as f32 * random.random_range(0.2..0.8));
-    let [in_cell, _, in_other] = scene.masks.at(centre);
-    (in_cell + in_other == 0.0).then(|| {
-        let pose = Pose::random(cell.centre, centre, cell.diameter / diameter, 1.2, random);
-        scene.add_cell(&Scene::of(specimen, side, pose), false);
-        Spot { centre, diameter, probability: 1.0, platelet: true }
-    })
-}
-
-fn finder_scene(
-    [(cell, specimen), second]: Pair,
-    lacks_platelets: bool,
-    random: &mut Pcg64Mcg,
-) -> (Vec<f32>, Truth) {
+fn finder_scene([(cell, specimen), second]: Pair, random: &mut Pcg64Mcg) -> (Vec<f32>, Truth) {
     let side = finder::SIDE as f32;
     let framing = random.random_range(0..22);
     let usual = match framing {
@@ -230,8 +203,6 @@ fn finder_scene(
     let mut spots = vec![Spot { centre, diameter, probability: 1.0, platelet: cell.platelet }];
     if random.random_bool(0.25) {
         spots.push(add_neighbour(&mut scene, second, centre, [diameter, step], random));
-    } else if lacks_platelets && random.random_bool(0.4) {
-        spots.extend(add_platelet(&mut scene, second, usual, random));
     }
     if random.random_bool(0.15) {
         scene.fade_surroundings(0.7, random.random_range(0.0..0.3));
@@ -240,13 +211,6 @@ fn finder_scene(
         scene.add_deposit(
             [(); 2].map(|()| side * random.random::<f32>()),
             0.4 * usual * random.factor(1.8),
-            random,
-        );
-    }
-    while random.random_bool(0.25) {
-        scene.add_spherocyte(
-            [(); 2].map(|()| side * random.random::<f32>()),
-            0.55 * usual * random.factor(1.25),
             random,
         );
     }

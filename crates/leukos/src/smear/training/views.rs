@@ -95,8 +95,7 @@ pub fn fill(
         let beside = Pose::random(other.centre(), random.around(centre, away), 1.0, 1.1, random);
         scene.add_cell(&Scene::of(other, side, beside), false);
     }
-    // What dissolves red cells leaves no erythroblast either.
-    if !needs_surroundings && class != ERYTHROBLAST && random.random::<f32>() < 0.3 {
+    if !needs_surroundings && random.random::<f32>() < 0.3 {
         scene.fade_surroundings(0.04 * core, random.within(0.4).max(0.0));
     }
     scene.restain(diameter, random);
