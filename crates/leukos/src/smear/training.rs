@@ -34,7 +34,7 @@ use checkpoint::Checkpoint;
 use lesson::Lesson;
 
 /// A trained model takes this share of the learning rate that suits new weights.
-const CONTINUED_RATE: f64 = 0.2;
+const CONTINUED_RATE: f64 = 0.1;
 /// It is meant for the laboratory that it continues on, so this share of its views shows the cells as they are.
 const CONTINUED_UNVARIED: f64 = 0.5;
 /// The share of all steps over which the learning rate rises from zero.
