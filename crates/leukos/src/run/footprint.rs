@@ -70,7 +70,7 @@ impl Footprint {
     /// The cell's polygons and the nucleus's, each an outer ring and its holes. No ring touches itself or another.
     pub fn polygons(&self) -> [Vec<Vec<Ring>>; 2] {
         let mask = |least: u8| {
-            let pixels: Vec<bool> = self.levels().map(|level| level >= least).collect();
+            let pixels: Vec<bool> = self.levels().map(|level| level >= least && self.width > 0).collect();
             Mask { width: self.width, height: pixels.len() / self.width.max(1), pixels }
         };
         let (nucleus, mut cell) = (bridged(mask(NUCLEUS)), mask(CELL));
@@ -87,7 +87,7 @@ impl Footprint {
 
 /// Fills in wherever two pixels meet at a corner only.
 fn bridged(mut mask: Mask) -> Mask {
-    let (width, mut changed) = (mask.width, true);
+    let (width, mut changed) = (mask.width, mask.width > 0);
     while std::mem::take(&mut changed) {
         for at in (0..mask.pixels.len().saturating_sub(width + 1)).filter(|at| (at + 1) % width != 0) {
             let [a, b, c, d] = [at, at + 1, at + width, at + width + 1].map(|at| mask.pixels[at]);
@@ -132,6 +132,12 @@ mod tests {
     use rand::{RngExt, SeedableRng};
 
     use super::*;
+
+    #[test]
+    fn a_damaged_box_without_width_has_no_polygon() {
+        let footprint = Footprint { image: [9, 9], origin: [0, 0], width: 0, runs: vec![CELL, 5] };
+        assert!(footprint.polygons().iter().all(Vec::is_empty));
+    }
 
     #[test]
     fn rings_are_closed_share_no_corner_and_enclose_the_bridged_pixels() {
