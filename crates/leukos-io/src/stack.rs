@@ -116,7 +116,7 @@ impl Stack {
         let dataset = selection.dataset.as_deref();
         let content = match start[..] {
             [] => return Err(Error::damaged(path, "it is empty")),
-            _ if tiff_file::is_tiff(path) => tiff::open(path)?,
+            _ if tiff_file::starts_as_tiff(&start) => tiff::open(path)?,
             [0x89, b'H', b'D', b'F', ..] => hdf5::open(path, dataset)?,
             [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => numpy::open_npy(path)?,
             [b'P', b'K', ..] => numpy::open_npz(path, dataset)?,

@@ -21,8 +21,11 @@ pub type Tiff = Decoder<AsStored<BufReader<File>>>;
 /// Judging by the first bytes.
 pub fn is_tiff(path: &Path) -> bool {
     let mut start = [0; 4];
-    File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
-        && matches!(start, [b'I', b'I', 42 | 43, 0] | [b'M', b'M', 0, 42 | 43])
+    File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && starts_as_tiff(&start)
+}
+
+pub fn starts_as_tiff(bytes: &[u8]) -> bool {
+    matches!(bytes, [b'I', b'I', 42 | 43, 0, ..] | [b'M', b'M', 0, 42 | 43, ..])
 }
 
 fn limits() -> Limits {

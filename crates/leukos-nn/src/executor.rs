@@ -46,7 +46,7 @@ pub struct Executor {
     stages: Vec<Stage>,
     images: Buffer,
     /// One for each connection. The first stays empty: the images are given.
-    pub(crate) activations: Vec<Buffer>,
+    activations: Vec<Buffer>,
     /// In inference, connections that are not needed at the same time share a buffer, which stays in the cache.
     shared_slots: Vec<usize>,
     activation_gradients: Vec<Buffer>,
@@ -107,6 +107,12 @@ impl Executor {
         self.prepared = None;
         self.rounding.inference = kernels::fixed_point_is_faster(self.level);
         self.rounding.inference
+    }
+
+    /// Trades its activations for `spare`, which may be empty or come from a network of the same layers.
+    pub(crate) fn swap_activations(&mut self, spare: &mut Vec<Buffer>) {
+        spare.resize_with(self.activations.len(), Buffer::default);
+        std::mem::swap(&mut self.activations, spare);
     }
 
     /// Restarts the random numbers that dropout draws.

@@ -55,11 +55,11 @@ impl Pool {
             }
         };
         let spare = || self.activations.lock().unwrap_or_else(PoisonError::into_inner);
-        executor.activations = spare()
-            .pop()
-            .unwrap_or_else(|| vec![Buffer::default(); self.network.description().layers.len() + 1]);
+        let mut activations = spare().pop().unwrap_or_default();
+        executor.swap_activations(&mut activations);
         let logits = executor.logits(image).swap_remove(0);
-        spare().push(std::mem::take(&mut executor.activations));
+        executor.swap_activations(&mut activations);
+        spare().push(activations);
         let mut idle = idle();
         idle.push(executor);
         if idle.len() > KEPT * rayon::current_num_threads() {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use leukos_io::{ARRAY_EXTENSIONS, extension, protect_inputs, remove_abandoned};
+use leukos_io::{ARRAY_EXTENSIONS, extension, protect_inputs};
 
 use crate::review::Verdicts;
 use crate::{Error, Progress, Result, Run};
@@ -96,7 +96,6 @@ pub fn export_run(
         let inputs = verdicts.catalogue.files.iter().map(|(source, _)| sources.path(source));
         protect_inputs(&inputs.chain([folder.join("summary.json")]).collect::<Vec<_>>(), &[output])?;
     }
-    remove_abandoned(&[output]);
     let export = Export { run: &run, verdicts: &verdicts, output, progress };
     progress.begin(
         "Exporting",

@@ -10,6 +10,7 @@ use serde_json::{Map, Value, json};
 
 use super::{Export, file_names};
 use crate::review::{REJECTED, Verdicts};
+use crate::run::Footprint;
 use crate::run::cells::{Column, Place, number};
 use crate::{Kind, Record, Result};
 
@@ -18,11 +19,10 @@ const BLOCK: usize = 512;
 
 /// Writes a JSON object of some fixed members and of lists that are made as they are written.
 fn write_json(
-    path: &Path,
+    (path, pending): (&Path, PendingFile),
     fixed: Value,
     lists: Vec<(&str, &mut dyn Iterator<Item = Result<String>>)>,
 ) -> Result<PendingFile> {
-    let pending = PendingFile::one_of_many(path)?;
     let (mut output, fixed) = (BufWriter::new(pending.file()), fixed.to_string());
     write!(output, "{}", &fixed[..fixed.len() - 1]).writing(path)?;
     for (name, items) in lists {
@@ -76,6 +76,20 @@ fn feature(place: &Place, class: &str, columns: &[Column], values: &[leukos_io::
     feature
 }
 
+/// One of COCO's instances.
+fn annotation(id: usize, image: u32, category: usize, footprint: &Footprint) -> Value {
+    let [polygons, _] = footprint.polygons();
+    json!({
+        "id": id + 1,
+        "image_id": image,
+        "category_id": category,
+        "segmentation": Vec::from_iter(polygons.iter().map(|rings| rings[0][1..].as_flattened())),
+        "area": footprint.points().count(),
+        "bbox": footprint.bounds(),
+        "iscrowd": 0,
+    })
+}
+
 impl Export<'_> {
     /// Each source's position and ids.
     fn by_file(&self) -> impl Iterator<Item = (usize, Range<usize>)> {
@@ -110,9 +124,9 @@ impl Export<'_> {
         let describe = |place: &Place, values: &[leukos_io::Value]| {
             Some(feature(place, verdicts.class_name(place.id), &columns, values))
         };
-        let write = |path: &Path, ids: Range<usize>| {
+        let write = |file: (&Path, PendingFile), ids: Range<usize>| {
             write_json(
-                path,
+                file,
                 json!({ "type": "FeatureCollection" }),
                 vec![("features", &mut self.described(ids, &columns, describe))],
             )
@@ -121,11 +135,16 @@ impl Export<'_> {
             if let images @ 2.. = self.verdicts.catalogue.files.len() {
                 self.progress.note(&format!("The file holds the cells of {images} images. For one file each, give --format geojson and a folder."));
             }
-            return Ok(write(self.output, 0..self.verdicts.cells.len())?.commit()?);
+            return Ok(write(
+                (self.output, PendingFile::create(self.output)?),
+                0..self.verdicts.cells.len(),
+            )?
+            .commit()?);
         }
         let (folder, names) = (PendingFolder::create(self.output)?, file_names(self.verdicts));
         for (file, ids) in self.by_file() {
-            write(&folder.path().join(format!("{}.geojson", names[file])), ids)?.commit_unsynced()?;
+            let path = folder.path().join(format!("{}.geojson", names[file]));
+            write((&path, PendingFile::one_of_many(&path)?), ids)?.commit_unsynced()?;
         }
         Ok(folder.commit()?)
     }
@@ -147,18 +166,7 @@ impl Export<'_> {
         let mut annotations =
             self.described(0..verdicts.cells.len(), &[], |Place { id, footprint, .. }, _| {
                 let (first,) = firsts[firsts.partition_point(|&(first,)| first as usize <= *id) - 1];
-                is_kept(verdicts, *id).then(|| {
-                let [polygons, _] = footprint.polygons();
-                json!({
-                    "id": id + 1,
-                    "image_id": first + 1,
-                    "category_id": verdicts.class(*id) + 1,
-                    "segmentation": Vec::from_iter(polygons.iter().map(|rings| rings[0][1..].as_flattened())),
-                    "area": footprint.points().count(),
-                    "bbox": footprint.bounds(),
-                    "iscrowd": 0,
-                })
-            })
+                is_kept(verdicts, *id).then(|| annotation(*id, first + 1, verdicts.class(*id) + 1, footprint))
             });
         let classes = self
             .verdicts
@@ -170,7 +178,8 @@ impl Export<'_> {
             classes.map(|(class, name)| json!({ "id": class + 1, "name": name, "supercategory": "cell" })),
         );
         let fixed = json!({ "info": { "description": "Cells outlined by Leukos", "version": record.leukos_version }, "licenses": [], "categories": categories });
-        Ok(write_json(self.output, fixed, vec![("images", &mut images), ("annotations", &mut annotations)])?
+        let file = (self.output, PendingFile::create(self.output)?);
+        Ok(write_json(file, fixed, vec![("images", &mut images), ("annotations", &mut annotations)])?
             .commit()?)
     }
 
