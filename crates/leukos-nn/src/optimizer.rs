@@ -1,17 +1,21 @@
-//! Gradient descent, as PyTorch defines it.
+//! Gradient descent, by the rules as PyTorch defines them.
 
 use fearless_simd::{Level, dispatch};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use crate::kernels::{self, Geometry};
 use crate::network::Parameters;
-use crate::{Executor, Network};
+use crate::{Executor, Layer, Network, Operation};
 
 /// Values that one task updates.
 const CHUNK: usize = 1 << 15;
 const MOMENTUM: f32 = 0.9;
 const SECOND_MOMENTUM: f32 = 0.999;
 const EPSILON: f32 = 1e-8;
+const MUON_MOMENTUM: f32 = 0.95;
+/// The root mean square of AdamW's usual step, for a rate of 1.
+const USUAL_STEP: f32 = 0.2;
 
 /// An update rule.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -21,6 +25,9 @@ pub enum Rule {
     Sgd,
     /// Adam (0.9, 0.999) with decoupled weight decay.
     AdamW,
+    /// Nesterov momentum of 0.95, orthogonalised, for the ungrouped convolutions between the first and
+    /// the last layer, and AdamW for the rest. Its steps are about as large as AdamW's at the same rate.
+    Muon,
 }
 
 /// Moves weights against their gradient. Only weights decay, not biases or scales.
@@ -55,16 +62,31 @@ impl Optimizer {
             .resize_with(if self.rule == Rule::Sgd { 1 } else { 2 }, || executor.network().zero_parameters());
         let corrections = [MOMENTUM, SECOND_MOMENTUM]
             .map(|momentum| 1.0 / (1.0 - f64::from(momentum).powf(self.steps as f64)) as f32);
+        let matrices = self.matrices(executor.network());
         let (parameters, gradients) = executor.parameters_and_gradients();
+        let layers =
+            (&mut *parameters, gradients, &mut self.moments[0], &matrices).into_par_iter().with_max_len(1);
+        layers.for_each(|(layer, gradient, momentum, matrix)| {
+            if let Some(matrix) = *matrix {
+                let values = [&mut *layer.weights, &mut momentum.weights];
+                muon(values, &gradient.weights, matrix, rate, self.weight_decay);
+            }
+        });
+
+        // The vectors of each layer that are left: all three, or those after its weights.
+        let done = || matrices.iter().map(|matrix| usize::from(matrix.is_some()));
         let mut moments: Vec<_> =
-            self.moments.iter_mut().map(|moment| moment.iter_mut().flat_map(chunks)).collect();
-        let decays = gradients.iter().flat_map(|layer| {
+            self.moments.iter_mut().map(|moment| moment.iter_mut().zip(done()).flat_map(chunks)).collect();
+        let decays = gradients.iter().zip(done()).flat_map(|(layer, done)| {
             [(&layer.weights, self.weight_decay), (&layer.shift, 0.0), (&layer.scale, 0.0)]
+                .into_iter()
+                .skip(done)
         });
         let gradients = decays
             .flat_map(|(gradient, decay)| gradient.chunks(CHUNK).map(move |gradient| (gradient, decay)));
         let with_moments = |task| (task, moments.iter_mut().flat_map(Iterator::next).collect::<Vec<_>>());
-        let tasks: Vec<_> = parameters.iter_mut().flat_map(chunks).zip(gradients).map(with_moments).collect();
+        let tasks: Vec<_> =
+            parameters.iter_mut().zip(done()).flat_map(chunks).zip(gradients).map(with_moments).collect();
         tasks.into_par_iter().for_each(|((values, (gradient, decay)), mut moments)| {
             let pairs = values.iter_mut().zip(gradient);
             dispatch!(Level::new(), _ => match &mut moments[..] {
@@ -80,11 +102,48 @@ impl Optimizer {
             });
         });
     }
+
+    /// For each layer whose weights are stepped as a matrix: their geometry, and the matrix's longer side.
+    fn matrices(&self, network: &Network) -> Vec<Option<(Geometry, usize)>> {
+        let layers = &network.description().layers;
+        let matrix = |(index, layer): (usize, &Layer)| match layer.operation {
+            Operation::Convolution { kernel, groups: 1, .. }
+                if self.rule == Rule::Muon && layer.input > 0 && index + 1 < layers.len() =>
+            {
+                Some((
+                    network.geometry(layer)?,
+                    layer.channels.max(kernel * kernel * network.shape(layer.input).channels),
+                ))
+            }
+            _ => None,
+        };
+        layers.iter().enumerate().map(matrix).collect()
+    }
 }
 
-fn chunks(layer: &mut Parameters) -> impl Iterator<Item = &mut [f32]> {
+fn muon(
+    [weights, momentum]: [&mut [f32]; 2],
+    gradient: &[f32],
+    (geometry, longer): (Geometry, usize),
+    rate: f32,
+    decay: f32,
+) {
+    let mut step = vec![0.0; gradient.len()];
+    dispatch!(Level::new(), _ => for ((step, momentum), gradient) in step.iter_mut().zip(momentum).zip(gradient) {
+        *momentum = flushed(MUON_MOMENTUM * *momentum + gradient);
+        *step = gradient + MUON_MOMENTUM * *momentum;
+    });
+    kernels::orthogonalise(kernels::level(), geometry.layout, &mut step);
+    let size = USUAL_STEP * (longer as f32).sqrt();
+    dispatch!(Level::new(), _ => for (weight, step) in weights.iter_mut().zip(&step) {
+        *weight -= rate * (decay * *weight + size * step);
+    });
+}
+
+fn chunks((layer, done): (&mut Parameters, usize)) -> impl Iterator<Item = &mut [f32]> {
     [&mut layer.weights, &mut layer.shift, &mut layer.scale]
         .into_iter()
+        .skip(done)
         .flat_map(|values| values.chunks_mut(CHUNK))
 }
 

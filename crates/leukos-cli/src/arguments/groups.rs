@@ -33,7 +33,7 @@ pub struct TrainOptions {
     /// Passes over the pictures
     #[arg(long, default_value_t = Training::default().epochs)]
     pub epochs: usize,
-    /// The share held out to pick the best epoch; 0 keeps the last [default: 0.15, or 0 with --from and under 500 pictures]
+    /// The share held out to calibrate cell-resnet, or to pick another network's best epoch [default: 0.15, or 0 with --from and under 500 pictures]
     #[arg(long, value_name = "FRACTION")]
     pub validation: Option<f64>,
     /// Keep films or patients whole: a table's column, or a pattern on the file name such as '^[^_]+'
@@ -43,7 +43,7 @@ pub struct TrainOptions {
     #[arg(long, value_name = "DATASET")]
     pub monitor: Vec<PathBuf>,
     /// [default: one that suits the network]
-    #[arg(long, value_parser = one_of([("sgd", Rule::Sgd), ("adamw", Rule::AdamW)]))]
+    #[arg(long, value_parser = one_of([("sgd", Rule::Sgd), ("adamw", Rule::AdamW), ("muon", Rule::Muon)]))]
     pub optimizer: Option<Rule>,
     /// Keep the backward pass in float32 even where bfloat16 is faster
     #[arg(long)]
