@@ -22,10 +22,11 @@ from laboratories import bccd_is_held_out, pictures_in, write, write_tables
 from programs import ROOT, build, leukos, print_table
 
 NORMAL = ["neutrophil", "lymphocyte", "monocyte", "eosinophil", "basophil"]
-# What each model learns from. The one that only serves as a measure gets fewer epochs.
+# What each model learns from. The last two only serve as measures.
 RECIPES = {
     "built-in": "raabin.csv pbc.csv --fields bccd-fields.csv",
-    "raabin": "raabin.csv --segmenter new --epochs 8",
+    "raabin": "raabin.csv --segmenter new",
+    "pbc": "pbc.csv --epochs 3",
 }
 ADAPTED_ON = 100
 
@@ -119,6 +120,7 @@ def measure(smears: Path, pbc: Path, work: Path, parts: list[str]) -> None:
             ("built-in", built_in, "JTSC", jtsc),
             ("built-in", built_in, "CellaVision", cellavision),
             *(("Raabin", raabin, name, cells) for name, cells in [("PBC", pbc), ("BCCD", bccd), ("JTSC", jtsc)]),
+            ("PBC", trained("pbc", work), "Raabin, held out", work / "raabin-test.csv"),
         ]
         rows = [["model", "tested on", "accuracy", "balanced", "named", "right when named", *NORMAL]]
         print_table(

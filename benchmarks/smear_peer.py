@@ -80,6 +80,8 @@ class Peer:
         self.classes, self.input, self.screen = (
             json.loads(metadata[key]) for key in ("classes", "preprocessing", "screen")
         )
+        precursors = np.isin(self.classes, ["immature_granulocyte", "erythroblast"])
+        self.priors = np.exp(-self.screen["rarity"] * precursors)
         self.middle = np.hypot(*(np.indices((OUTLINED, OUTLINED)) - (OUTLINED - 1) / 2)) < 0.3 * OUTLINED
 
     def run(self, network: str, images: Array) -> Array:
@@ -94,23 +96,26 @@ class Peer:
         def offset(spot: Spot) -> float:
             return math.hypot(spot.x - width / 2, spot.y - height / 2) / int(max(width, height))
 
+        ample_copies = 0
         for copy in reversed(copies):
             rows, columns, _ = copy.shape
             if crop and max(rows, columns) > 280:
                 break
             bordered = cv2.copyMakeBorder(densities(copy, light), 8, 8 + -rows % 8, 8, 8 + -columns % 8, 0)
             answers, scale = self.run("finder", bordered.transpose(2, 0, 1)[None])[0], width / columns
-            for kind, row, column in np.argwhere(answers[:2] > math.log(0.15 / 0.85)).tolist():
+            ample, scant = (answers[5:] > 0).sum(axis=(1, 2))
+            ample_copies = ample_copies + 1 if ample > 1.5 * scant + 8 else 0
+            least = 0.9 if ample_copies > 1 and not crop else 0.15
+            for kind, row, column in np.argwhere(answers[:2] > math.log(least / (1 - least))).tolist():
                 logit, right, down, size = answers[[kind, 2, 3, 4], row, column].tolist()
                 x, y = ((4 * place - 7.5) * scale - 0.5 for place in (column + right, row + down))
                 spots.append(Spot(1 / (1 + math.exp(-logit)), kind == 1, x, y, 24 * math.exp(size / 4) * scale))
-            ample, scant = (answers[5:] > 0).sum(axis=(1, 2))
             if crop and any(not spot.platelet and spot.probability > 0.9 and offset(spot) < 0.12 for spot in spots):
                 break
             if not crop and max(rows, columns) >= 120 and ample > 1.5 * scant:
                 break
         if not crop:
-            return [spot for spot in merged(spots) if not spot.platelet and spot.probability >= 0.5]
+            return [spot for spot in merged(spots) if not spot.platelet and spot.probability >= 0.3]
         merits = {
             spot: spot.probability * math.exp(-((offset(spot) / 0.3) ** 2)) / (1 + spot.platelet)
             for spot in merged(spots)
@@ -153,7 +158,7 @@ class Peer:
         image = standardised(cut(photo, light, centre[0], centre[1], side, grid), mask)
         views = [image, image[:, ::-1, ::-1].transpose(0, 2, 1), image[:, ::-1].transpose(0, 2, 1), image[:, :, ::-1]]
         logits = self.run("classifier", np.stack(views[: self.input["views"]])).mean(axis=0)
-        odds = np.exp((logits - logits.max()) / self.screen["temperature"])[: len(self.classes)]
+        odds = np.exp((logits - logits.max()) / self.screen["temperature"])[: len(self.classes)] * self.priors
         sizes = step**2 * np.array([area, nucleus.sum(), hull["m00"]])
         return [*centroid, self.classes[odds.argmax()], *odds / odds.sum(), *sizes]
 

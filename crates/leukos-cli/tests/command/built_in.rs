@@ -93,7 +93,7 @@ fn specks_beside_a_white_cell_are_no_cells() {
 }
 
 #[test]
-fn a_model_without_platelets_doubts_what_the_finder_takes_for_one() {
+fn a_model_without_platelets_doubts_what_is_as_small_as_one() {
     let Some(space) = workspace() else { return };
     space.dataset("cells", 2, 0);
     std::fs::copy(Path::new(FIXTURES).join("model.safetensors"), space.path("start")).unwrap();
@@ -101,8 +101,8 @@ fn a_model_without_platelets_doubts_what_the_finder_takes_for_one() {
     let is_small = |cell: &Row| cell.text("reason") == "as small as a platelet";
     let [platelets, lymphocytes] = ["platelet", "lymphocyte"]
         .map(|class| rows(&space.run(&format!("classify $DATA/smear/pbc/{class} --model model"))));
-    // These platelets are giant ones, half of which the finder takes for white cells.
-    assert!(share(&platelets, is_small) >= 0.4 && share(&lymphocytes, is_small) <= 0.02);
+    let [found, mistaken] = [&platelets, &lymphocytes].map(|cells| share(cells, is_small));
+    assert!(found >= 0.7 && mistaken <= 0.02, "{found} and {mistaken}");
 }
 
 #[test]

@@ -38,6 +38,8 @@ pub(super) struct Recipe {
     pub label_smoothing: f32,
     /// The share of the cell network's views that keep the looks of their laboratory.
     pub unvaried: f64,
+    /// An earlier epoch that wins on validation does so by chance, and does worse in other laboratories.
+    pub keeps_last: bool,
 }
 
 impl Architecture {
@@ -105,23 +107,27 @@ impl Architecture {
         }
     }
 
-    /// Pretrained networks take smaller batches, so that a few hundred cells give enough steps.
+    /// The papers' pretrained networks take smaller batches, so that a few hundred cells give enough steps.
     pub(super) fn recipe(self, optimizer: Option<Rule>) -> Recipe {
-        let pretrained = self.repository().is_some();
-        let optimizer =
-            optimizer.unwrap_or(if pretrained && self != Self::Vgg16 { Rule::AdamW } else { Rule::Sgd });
+        let optimizer = optimizer.unwrap_or(match self {
+            Self::CellResnet => Rule::Muon,
+            Self::RocCnn | Self::RgbCnn | Self::Vgg16 => Rule::Sgd,
+            _ => Rule::AdamW,
+        });
         let (learning_rate, weight_decay) = if optimizer == Rule::Sgd { (0.01, 5e-4) } else { (1e-3, 0.01) };
-        // Large steps need a batch norm that follows them.
+        // Large steps need a batch norm that follows them, or Muon's even ones.
         let learning_rate = match self {
             Self::Vgg16 => learning_rate / 10.0,
-            Self::CellResnet => 0.3 * learning_rate,
+            Self::CellResnet if optimizer != Rule::Muon => 0.3 * learning_rate,
             _ => learning_rate,
         };
         let (batch, label_smoothing) = match self {
-            Self::CellResnet => (32, 0.05),
-            _ => (if pretrained { 16 } else { 32 }, 0.0),
+            Self::CellResnet => (64, 0.05),
+            Self::RocCnn | Self::RgbCnn => (32, 0.0),
+            _ => (16, 0.0),
         };
-        Recipe { optimizer, learning_rate, weight_decay, batch, label_smoothing, unvaried: 0.0 }
+        let keeps_last = self == Self::CellResnet;
+        Recipe { optimizer, learning_rate, weight_decay, batch, label_smoothing, unvaried: 0.0, keeps_last }
     }
 
     fn papers_network(self, classes: usize) -> Description {

@@ -11,7 +11,6 @@ use rayon::prelude::*;
 use serde_json::json;
 
 use super::classes::PLATELET;
-use super::input::Preprocessing;
 use super::model::{Card, Model, ModelFile};
 use super::raster::quantile;
 use super::screen::direction;
@@ -163,9 +162,8 @@ impl Classifier {
         take: impl Fn(&RgbImage, &Outline) -> Result<T> + Sync,
         mut consume: impl FnMut(Vec<(usize, Vec<(Cell, T)>)>) -> Result<()>,
     ) -> Result<Vec<Skipped>> {
-        let preprocessing = self.namer.card.preprocessing;
-        let read =
-            |index: usize| sight(&self.segmenter, preprocessing, &*photos.read(index)?, framing, &take);
+        let card = self.namer.card.clone();
+        let read = |index: usize| sight(&self.segmenter, &card, &*photos.read(index)?, framing, &take);
         for_each_chunk(task, &photos.names(), progress, read, |chunk| {
             let (files, sightings): (Vec<_>, Vec<_>) = chunk.into_iter().unzip();
             consume(files.into_iter().zip(self.namer.name(sightings)).collect())
@@ -201,14 +199,16 @@ impl<'a> Photos<'a> {
 
 fn sight<T: Send>(
     segmenter: &Segmenter,
-    preprocessing: Preprocessing,
+    card: &Card,
     photo: &RgbImage,
     framing: Framing,
     take: impl Fn(&RgbImage, &Outline) -> Result<T> + Sync,
 ) -> Result<Vec<Sighting<T>>> {
-    let sighting = |outline: Outline| {
+    let goes_by_size = card.screen.is_some() && !card.classes.iter().any(|class| class == PLATELET);
+    let sighting = |mut outline: Outline| {
+        outline.small |= goes_by_size && segmenter.is_platelet_sized(photo, &outline)?;
         Ok(Sighting {
-            pixels: preprocessing.prepare(photo, &outline, framing)?,
+            pixels: card.preprocessing.prepare(photo, &outline, framing)?,
             taken: take(photo, &outline)?,
             outline,
         })
@@ -241,7 +241,13 @@ impl Namer {
             platelet.filter(|_| !outline.small).into_iter().for_each(|class| logits[class] -= TOO_LARGE);
             let too_small = (outline.small && platelet.is_none()).then_some(Doubt::Small);
             let seen = outline.paired.then_some(Doubt::Doublet).or(too_small);
-            let prediction = Prediction::new(&logits, self.card.screen.as_ref(), verdicts.next(), seen);
+            let prediction = Prediction::new(
+                &logits,
+                &self.card.classes,
+                self.card.screen.as_ref(),
+                verdicts.next(),
+                seen,
+            );
             (!prediction.spurious).then_some((Cell { outline, prediction, embedding }, taken))
         };
         pictures

@@ -5,6 +5,7 @@
 
 use fast_image_resize::images::{Image, ImageRef};
 use fast_image_resize::{FilterType, PixelType, ResizeAlg, ResizeOptions, Resizer};
+use fearless_simd::{Level, dispatch};
 use image::RgbImage;
 
 use super::raster::{Point, Raster, quantile};
@@ -94,6 +95,29 @@ pub fn size(photo: &RgbImage) -> [f32; 2] {
 /// Bilinear, averaging over all source pixels when shrinking.
 pub fn resized(photo: &RgbImage, width: u32, height: u32) -> Result<RgbImage> {
     resample(photo, width, height, ResizeOptions::new())
+}
+
+/// The mean of each two by two pixels. An odd last row or column is repeated.
+pub fn halved(photo: &RgbImage) -> RgbImage {
+    let (row_len, last) = (3 * photo.width() as usize, photo.height() as usize - 1);
+    let mut half = RgbImage::new(photo.width().div_ceil(2), photo.height().div_ceil(2));
+    let (half_len, mut sums) = (3 * half.width() as usize, vec![0_u16; row_len + 3]);
+    // Whole rows are averaged in vectors, though only every second pixel is kept.
+    let mut means = vec![0; 2 * half_len];
+    dispatch!(Level::new(), _ => for (y, row) in half.chunks_mut(half_len).enumerate() {
+        let [upper, lower] = [2 * y, last.min(2 * y + 1)].map(|y| &photo.as_raw()[y * row_len..][..row_len]);
+        for ((sum, &upper), &lower) in sums.iter_mut().zip(upper).zip(lower) {
+            *sum = u16::from(upper) + u16::from(lower);
+        }
+        sums.copy_within(row_len - 3..row_len, row_len);
+        for ((mean, left), right) in means.iter_mut().zip(&sums).zip(&sums[3..]) {
+            *mean = (left.wrapping_add(*right).wrapping_add(2) / 4) as u8;
+        }
+        for (pixel, [red, green, blue, ..]) in row.as_chunks_mut().0.iter_mut().zip(means.as_chunks::<6>().0) {
+            *pixel = [*red, *green, *blue];
+        }
+    });
+    half
 }
 
 fn resample(photo: &RgbImage, width: u32, height: u32, options: ResizeOptions) -> Result<RgbImage> {
@@ -196,6 +220,26 @@ mod tests {
                 }
                 assert!(inset > -0.5 || pixel.0 == [255; 3]);
             }
+        }
+    }
+
+    #[test]
+    fn halving_takes_the_mean_of_four_pixels_at_any_size() {
+        for (width, height) in [(1, 1), (2, 7), (131, 4), (70, 3)] {
+            let photo = RgbImage::from_fn(width, height, |x, y| {
+                [37, 101, 211].map(|step| (step * (x + 1) * (y + 3)) as u8).into()
+            });
+            let mean = |x: u32, y: u32, channel: usize| {
+                let at = |[right, down]: [u32; 2]| {
+                    photo[((2 * x + right).min(width - 1), (2 * y + down).min(height - 1))][channel]
+                };
+                ([[0, 0], [0, 1], [1, 0], [1, 1]].map(at).map(f32::from).iter().sum::<f32>() / 4.0).round()
+                    as u8
+            };
+            let expected = RgbImage::from_fn(width.div_ceil(2), height.div_ceil(2), |x, y| {
+                [0, 1, 2].map(|c| mean(x, y, c)).into()
+            });
+            assert_eq!(halved(&photo), expected);
         }
     }
 

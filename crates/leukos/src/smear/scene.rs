@@ -163,6 +163,13 @@ impl Scene {
         self.densities.mean(self.masks.pixels.iter().map(|masks| masks[1]))
     }
 
+    /// The red cells' mean density.
+    pub fn red_cells(&self) -> [f32; 3] {
+        let pixels = self.densities.pixels.iter().zip(&self.masks.pixels);
+        self.densities
+            .mean(pixels.map(|(pixel, masks)| f32::from(masks[0] + masks[2] == 0.0 && pixel[1] > 0.12)))
+    }
+
     /// Lays the cell of another scene beside this one's, in a like stain: as a neighbour, or as part of the same object.
     pub fn add_cell(&mut self, other: &Self, joined: bool) {
         let (own, theirs) = (self.nucleus(), other.nucleus());

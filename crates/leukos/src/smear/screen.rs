@@ -8,6 +8,8 @@ use super::classes::{ERYTHROBLAST, IMMATURE};
 
 /// What is no cell with more than this probability is dropped.
 const SPURIOUS: f32 = 0.8;
+/// The marrow's cells: each class, and what is said of a cell that may belong to it.
+const PRECURSORS: [(&str, Doubt); 2] = [(IMMATURE, Doubt::Immature), (ERYTHROBLAST, Doubt::NucleatedRed)];
 
 /// Why a cell gets no name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,9 +25,9 @@ pub enum Doubt {
     Smudged,
     /// It has a large nucleus and little cytoplasm.
     BlastLike,
-    /// It is a granulocyte whose nucleus has no lobes, and the model has no class for those.
+    /// It may be a granulocyte whose nucleus has no lobes yet.
     Immature,
-    /// It looks like an erythroblast, and the model has no class for those.
+    /// It may be an erythroblast.
     NucleatedRed,
     /// It is as small as a platelet among its red cells, and the model has no class for those.
     Small,
@@ -46,6 +48,9 @@ pub(super) struct Screen {
     pub least_confidence: f32,
     /// The probability that all faults together may have.
     pub most_fault: f32,
+    /// The logarithm of how much rarer precursors are in blood than in training.
+    #[serde(default)]
+    pub rarity: f32,
 }
 
 /// The answer for one cell.
@@ -88,10 +93,9 @@ impl Doubt {
 impl Screen {
     /// Precursors that are not among `classes` are learned as faults.
     pub fn beside(classes: &[String]) -> Self {
-        let precursors = [(IMMATURE, Doubt::Immature), (ERYTHROBLAST, Doubt::NucleatedRed)].into_iter();
-        let lacking = precursors.filter(|(class, _)| !classes.iter().any(|known| known == class));
+        let lacking = PRECURSORS.into_iter().filter(|(class, _)| !classes.iter().any(|known| known == class));
         let faults = Doubt::FAULTS.into_iter().chain(lacking.map(|(_, fault)| fault)).collect();
-        Self { faults, temperature: 1.0, least_confidence: 0.7, most_fault: 0.5 }
+        Self { faults, temperature: 1.0, least_confidence: 0.7, most_fault: 0.5, rarity: 1.2 }
     }
 }
 
@@ -99,6 +103,7 @@ impl Prediction {
     /// `seen` is a doubt that the segmenter raises.
     pub(super) fn new(
         logits: &[f32],
+        classes: &[String],
         screen: Option<&Screen>,
         verdict: Option<Verdict>,
         seen: Option<Doubt>,
@@ -113,8 +118,16 @@ impl Prediction {
             };
         };
         let logits: Vec<f32> = logits.iter().map(|logit| logit / screen.temperature).collect();
-        let (classes, all) = (logits.len() - screen.faults.len(), softmax(&logits));
-        let (probabilities, faults) = (softmax(&logits[..classes]), &all[classes..]);
+        let (all, mut of_classes) = (softmax(&logits), logits[..classes.len()].to_vec());
+        let (as_trained, faults) = (softmax(&of_classes), &all[classes.len()..]);
+        let precursors = PRECURSORS.map(|(name, _)| classes.iter().position(|class| class == name));
+        precursors.iter().flatten().for_each(|&class| of_classes[class] -= screen.rarity);
+        let probabilities = softmax(&of_classes);
+        // Their rarity decides which class is likeliest, but must not earn a doubtful cell another name.
+        let likeliest = most_likely(&probabilities);
+        let rivals = precursors.map(|class| {
+            class.filter(|_| !precursors.contains(&Some(likeliest))).map_or(0.0, |class| as_trained[class])
+        });
         let fault = screen.faults.get(most_likely(faults)).copied();
         // Where several hold, the earlier one says more.
         let grounds = [
@@ -122,9 +135,10 @@ impl Prediction {
             (fault, faults.iter().sum::<f32>() / screen.most_fault),
             (Some(Doubt::Unfamiliar), verdict.map_or(0.0, |verdict| verdict.score)),
             (
-                Some(Doubt::Unsure),
-                (1.0 - probabilities[most_likely(&probabilities)]) / (1.0 - screen.least_confidence),
+                Some(PRECURSORS[most_likely(&rivals)].1),
+                rivals.iter().sum::<f32>() / (1.0 - screen.least_confidence),
             ),
+            (Some(Doubt::Unsure), (1.0 - probabilities[likeliest]) / (1.0 - screen.least_confidence)),
         ];
         Self {
             doubt: grounds
@@ -163,16 +177,42 @@ pub(super) fn direction(embedding: Vec<f32>) -> impl Iterator<Item = f32> {
 mod tests {
     use super::*;
 
-    /// Two classes, then the five faults, from their odds at a temperature of 2.
-    fn predict(odds: [f32; 7], paired: bool) -> Prediction {
-        let screen =
-            Screen { faults: Doubt::FAULTS.into(), temperature: 2.0, least_confidence: 0.7, most_fault: 0.5 };
+    /// Two classes, then the five faults, from their odds at a temperature of 2. Precursors are four times rarer than in training.
+    fn predict_among(classes: [&str; 2], odds: [f32; 7], paired: bool) -> Prediction {
+        let screen = Screen {
+            faults: Doubt::FAULTS.into(),
+            temperature: 2.0,
+            least_confidence: 0.7,
+            most_fault: 0.5,
+            rarity: 4.0_f32.ln(),
+        };
+        let logits = odds.map(|odds| 2.0 * odds.max(1e-9).ln());
         Prediction::new(
-            &odds.map(|odds| 2.0 * odds.max(1e-9).ln()),
+            &logits,
+            &classes.map(String::from),
             Some(&screen),
             None,
             paired.then_some(Doubt::Doublet),
         )
+    }
+
+    fn predict(odds: [f32; 7], paired: bool) -> Prediction {
+        predict_among(["neutrophil", "lymphocyte"], odds, paired)
+    }
+
+    #[test]
+    fn a_precursors_rarity_shifts_the_probabilities_but_gives_no_doubtful_cell_a_normal_name() {
+        for (odds, lymphocyte, likeliest, doubt) in [
+            (0.25, 16.0 / 17.0, 0, None),
+            (1.0, 0.8, 0, Some(Doubt::NucleatedRed)),
+            (6.0, 0.4, 1, Some(Doubt::Unsure)),
+            (16.0, 0.2, 1, None),
+        ] {
+            let found =
+                predict_among(["lymphocyte", ERYTHROBLAST], [1.0, odds, 0.0, 0.0, 0.0, 0.0, 0.0], false);
+            assert_eq!((found.likeliest(), found.doubt), (likeliest, doubt));
+            assert!((found.probabilities[0] - lymphocyte).abs() < 1e-6);
+        }
     }
 
     #[test]

@@ -118,6 +118,10 @@ impl Segmenter {
         Ok(None)
     }
 
+    pub(super) fn is_platelet_sized(&self, photo: &RgbImage, cell: &Outline) -> Result<bool> {
+        finder::is_platelet_sized(&self.finder, photo, cell.bounds(), cell.light)
+    }
+
     fn outline(&self, photo: &RgbImage, spot: &Spot) -> Result<Option<Outline>> {
         outliner::outline(&self.outliner, photo, spot)
     }

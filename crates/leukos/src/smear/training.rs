@@ -22,6 +22,7 @@ mod faults;
 mod lesson;
 mod masked;
 mod precursors;
+mod repaint;
 mod segmenter;
 mod shelf;
 mod split;
@@ -73,8 +74,8 @@ pub struct Training {
     pub segmenter: SegmenterChoice,
     /// Passes over the training pictures.
     pub epochs: usize,
-    /// The share of pictures held out to pick the best epoch. With 0 the last is kept. `None` is
-    /// 0.15, or 0 where a model is continued on fewer than 500 pictures.
+    /// The share of pictures held out to calibrate `cell-resnet`, or to pick another network's best
+    /// epoch. `None` is 0.15, or 0 where a model is continued on fewer than 500 pictures.
     pub validation: Option<f64>,
     /// A table's column, or a pattern on the file's name, that names the film or patient.
     pub group: Option<String>,
@@ -177,7 +178,7 @@ pub fn train(
         let started = Instant::now();
         let epoch = lesson.epoch(number, &mut state.executor, &mut state.optimizer)?;
         let line = format!("{epoch}  ({:.0} s)", started.elapsed().as_secs_f64());
-        state.record(epoch);
+        state.record(epoch, lesson.recipe.keeps_last);
         curves::write(output, &state.history, state.best_epoch)?;
         state.save()?;
         progress.note(&line);
@@ -207,7 +208,11 @@ pub fn train(
         "recipe": lesson.recipe, "gradients": if rounded { "bfloat16" } else { "float32" },
         "epochs": training.epochs, "kept_epoch": state.best_epoch,
     });
-    let why = if lesson.validation.is_empty() { "the last" } else { "the best on validation" };
+    let why = if lesson.validation.is_empty() || lesson.recipe.keeps_last {
+        "the last"
+    } else {
+        "the best on validation"
+    };
     skipped.retain(|file| !lesson.examples.skipped.contains(file));
     skipped.extend(lesson.examples.skipped);
     card.training = record;
@@ -252,7 +257,7 @@ impl Training {
         Err(Error::request(problem, advice))
     }
 
-    /// A few held-out cells would choose the epoch by chance, and are worth more as examples.
+    /// A few held-out cells would say little, and are worth more as examples.
     fn validation_share(&self, pictures: usize) -> f64 {
         self.validation.unwrap_or(if self.from.is_some() && pictures < FEW_PICTURES {
             0.0

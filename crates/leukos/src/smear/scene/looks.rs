@@ -3,7 +3,7 @@
 use rand::RngExt;
 use rand_pcg::Pcg64Mcg;
 
-use super::{Dice, Scene};
+use super::{Dice, Pose, Scene};
 use crate::smear::raster::{Point, Raster, distance, mix, quantile};
 
 /// The hue that saturation is measured from: red and blue density for each unit of green.
@@ -28,6 +28,24 @@ impl Scene {
                 *pixel = mix(*pixel, colour, cover * (1.0 - self.masks.pixels[y * side + x][0]));
             }
         }
+    }
+
+    /// Lays a round, dense red cell without a pale middle among the others, and clears some room for it.
+    pub fn add_spherocyte(&mut self, centre: Point, radius: f32, random: &mut Pcg64Mcg) {
+        let (depth, doming) = (random.random_range(1.0..1.7), random.random_range(-0.15..0.25));
+        let (colour, clearing) = (self.red_cells(), radius * random.random_range(1.0..1.7));
+        let (shape, softness) = (Pose::random([0.0; 2], centre, 1.0, 1.06, random), (0.08 * radius).max(1.0));
+        self.for_each(|_, point, densities, &mut [in_cell, _, in_other]| {
+            let away = distance(shape.source(point), [0.0; 2]);
+            let around = densities.map(|density| density * ((away - clearing) / softness).clamp(0.0, 1.0));
+            let thickness = depth * (1.0 + doming * (0.5 - (away / radius).powi(2)));
+            let cover = ((radius - away) / softness + 0.5).clamp(0.0, 1.0);
+            *densities = mix(
+                mix(around, colour.map(|density| thickness * density), cover),
+                *densities,
+                in_cell.max(in_other),
+            );
+        });
     }
 
     /// The green density that the darker parts of the red cells have.

@@ -7,8 +7,8 @@ use image::RgbImage;
 use leukos_nn::{Description, Layer, Pool, Shape};
 use rayon::prelude::*;
 
-use super::{ascend, block, descend, logistic_loss, sigmoid};
-use crate::smear::density::{Light, Window, resized, size};
+use super::{Framing, ascend, block, descend, logistic_loss, sigmoid};
+use crate::smear::density::{Light, Window, halved};
 use crate::smear::raster::{Point, distance};
 use crate::{Error, Result};
 
@@ -22,6 +22,10 @@ const TOLERATED: [f32; 2] = [11.0, 48.0];
 const MIDDLE: f32 = 24.0;
 /// Once a usual white cell is this wide, the smallest has been seen, and no larger copy is needed.
 const AMPLE: f32 = 30.0;
+/// In such a copy, no white cell is as narrow as this.
+const PLATELET_WIDTH: f32 = 16.0;
+/// Fewer votes come from too few red cells to judge one cell's size by.
+const FEWEST_VOTES: f32 = 8.0;
 /// A smaller copy says too little about the magnification, and a crop needs no larger one.
 const TELLING_SIDE: u32 = 120;
 const LARGEST_CROP_SIDE: u32 = 280;
@@ -32,8 +36,10 @@ const MARGIN: usize = 32;
 /// Blank pixels around the picture, in which a cut cell's centre may lie.
 const BORDER: usize = 8;
 /// The least probability of a cell in a field, and in a picture that is known to show one.
-const SURE: f32 = 0.5;
+const SURE: f32 = 0.3;
 const POSSIBLE: f32 = 0.15;
+/// Above this, a cell is beyond doubt.
+const PLAIN: f32 = 0.9;
 
 /// The answers at each place: whether a white cell or a platelet is centred near, the way to its
 /// centre, its size, and whether what lies there is magnified amply or not yet.
@@ -95,8 +101,8 @@ pub fn description() -> Description {
 
 /// The white cells, the surest first.
 pub fn in_field(network: &Pool, photo: &RgbImage) -> Result<Vec<Spot>> {
-    let mut spots = search(network, photo, u32::MAX, |copy, _, [ample, scant]| {
-        copy.width().max(copy.height()) >= TELLING_SIDE && ample > 1.5 * scant
+    let mut spots = search(network, photo, Framing::Field, |copy, _, votes| {
+        copy.width().max(copy.height()) >= TELLING_SIDE && is_ample(votes, 0.0)
     })?;
     spots.retain(Spot::is_sure);
     Ok(spots)
@@ -106,8 +112,8 @@ pub fn in_field(network: &Pool, photo: &RgbImage) -> Result<Vec<Spot>> {
 pub fn in_crop(network: &Pool, photo: &RgbImage) -> Result<Vec<Spot>> {
     let whole = Window::whole(photo);
     let offset = |spot: &Spot| distance(spot.centre, whole.centre) / whole.side;
-    let is_plain = |spot: &Spot| !spot.platelet && spot.probability > 0.9 && offset(spot) < 0.12;
-    let mut spots = search(network, photo, LARGEST_CROP_SIDE, |_, spots, _| spots.iter().any(is_plain))?;
+    let is_plain = |spot: &Spot| !spot.platelet && spot.probability > PLAIN && offset(spot) < 0.12;
+    let mut spots = search(network, photo, Framing::Crop, |_, spots, _| spots.iter().any(is_plain))?;
     spots.retain(|spot| !spot.platelet || offset(spot) < 0.15);
     let merit = |spot: &Spot| {
         spot.probability * (-(offset(spot) / 0.3).powi(2)).exp() / if spot.platelet { 2.0 } else { 1.0 }
@@ -116,32 +122,51 @@ pub fn in_crop(network: &Pool, photo: &RgbImage) -> Result<Vec<Spot>> {
     Ok(spots)
 }
 
+/// Whether the red cells around `cell` show it to be little more than half as wide as a usual white cell, or less.
+pub fn is_platelet_sized(network: &Pool, photo: &RgbImage, cell: Window, light: Light) -> Result<bool> {
+    let copy = cell.scaled(SIDE as f32 / PLATELET_WIDTH).cut(photo, SIDE, light.0)?;
+    Ok(is_ample(look(network, &copy, &light.densities())?.1, FEWEST_VOTES))
+}
+
+fn is_ample([ample, scant]: [f32; 2], fewest: f32) -> bool {
+    ample > 1.5 * scant + fewest
+}
+
 /// Goes through the copies until `enough(copy, spots so far, the copy's votes)`.
 fn search(
     network: &Pool,
     photo: &RgbImage,
-    largest_side: u32,
+    framing: Framing,
     enough: impl Fn(&RgbImage, &[Spot], [f32; 2]) -> bool,
 ) -> Result<Vec<Spot>> {
     let Some(light) = Light::in_window(photo, Window::whole(photo)) else { return Ok(Vec::new()) };
     let (densities, mut halves, mut spots) = (light.densities(), Vec::new(), Vec::new());
+    let mut was_ample = false;
+    let largest_side = if framing == Framing::Crop { LARGEST_CROP_SIDE } else { u32::MAX };
     while let last = halves.last().unwrap_or(photo)
         && last.width().max(last.height()) >= 2 * SMALLEST_SIDE
     {
-        halves.push(resized(last, last.width().div_ceil(2), last.height().div_ceil(2))?);
+        halves.push(halved(last));
     }
-    let copies = halves.iter().rev().chain([photo]);
-    for copy in copies.take_while(|copy| copy.width().max(copy.height()) <= largest_side) {
-        let scale = [0, 1].map(|axis| size(photo)[axis] / size(copy)[axis]);
-        let (found, votes) = look(network, copy, &densities)?;
+    let copies = halves.iter().rev().chain([photo]).zip((0..=halves.len() as i32).rev());
+    for (copy, halvings) in copies.take_while(|(copy, _)| copy.width().max(copy.height()) <= largest_side) {
+        let scale = 2.0_f32.powi(halvings);
+        let (mut found, votes) = look(network, copy, &densities)?;
+        // Every white cell has been seen by now. What is new, and not plain, is a red cell or a platelet.
+        if std::mem::replace(&mut was_ample, is_ample(votes, FEWEST_VOTES))
+            && was_ample
+            && framing == Framing::Field
+        {
+            found.retain(|spot| spot.probability > PLAIN);
+        }
         spots.extend(found.into_iter().map(|spot| Spot {
-            centre: [0, 1].map(|axis| (spot.centre[axis] + 0.5) * scale[axis] - 0.5),
-            diameter: spot.diameter * scale[0].max(scale[1]),
+            centre: spot.centre.map(|place| (place + 0.5) * scale - 0.5),
+            diameter: spot.diameter * scale,
             ..spot
         }));
         if enough(copy, &spots, votes) {
             // Far larger than the usual white cell is some pattern of the field.
-            spots.retain(|spot| spot.diameter < 6.0 * AMPLE * scale[0].max(scale[1]));
+            spots.retain(|spot| spot.diameter < 6.0 * AMPLE * scale);
             break;
         }
     }

@@ -73,8 +73,8 @@ impl Checkpoint {
     }
 
     /// Adds an epoch that has just ended.
-    pub fn record(&mut self, epoch: Epoch) {
-        if self.history.iter().all(|earlier| epoch.is_as_good_as(earlier)) {
+    pub fn record(&mut self, epoch: Epoch, keeps_last: bool) {
+        if keeps_last || self.history.iter().all(|earlier| epoch.is_as_good_as(earlier)) {
             (self.best, self.best_epoch) = (self.executor.network().clone(), epoch.number);
         }
         self.history.push(epoch);

@@ -12,10 +12,13 @@ use crate::smear::specimen::{CYTOPLASM, NUCLEUS, Specimen};
 /// A blast's shape is traced on this many rays.
 const RAYS: usize = 24;
 
-pub fn no_cell(cell: Specimen, side: usize, whole: (Point, f32), random: &mut Pcg64Mcg) -> Scene {
+/// Red cells alone, at times around a deposit, or around one that is round and dense and as wide as `core`.
+pub fn no_cell(cell: Specimen, side: usize, whole: (Point, f32), core: f32, random: &mut Pcg64Mcg) -> Scene {
     let mut scene = Scene::of_surroundings(cell, side, whole, random.random_range(0.55..1.0), random);
-    if random.random_bool(0.4) {
-        (0..2).for_each(|_| scene.add_deposit(scene.masks.centre(), 0.25 * side as f32, random));
+    match random.random_range(0..3) {
+        0 => (0..2).for_each(|_| scene.add_deposit(scene.masks.centre(), 0.25 * side as f32, random)),
+        1 => scene.add_spherocyte(scene.masks.centre(), 0.5 * core * random.factor(1.15), random),
+        _ => {}
     }
     scene
 }

@@ -4,7 +4,8 @@
 use rand::RngExt;
 use rand_pcg::Pcg64Mcg;
 
-use crate::smear::raster::{Point, Raster, distance, mix};
+use super::repaint::{Oval, redraw, texture};
+use crate::smear::raster::{Point, distance, mix};
 use crate::smear::scene::{Dice, Pose, Scene};
 use crate::smear::specimen::Specimen;
 
@@ -66,56 +67,11 @@ pub fn nucleated_red(
     let (evenness, depth) = (random.random_range(0.2..0.9), random.random_range(1.05..1.5));
     let nucleus = texture(&scene, |masks| masks[1], diameter, random)
         .map(|pixel| mix(pixel, chromatin, evenness).map(|density| depth * density));
-    let pixels = scene.densities.pixels.iter().zip(&scene.masks.pixels);
-    let red_cells = scene
-        .densities
-        .mean(pixels.map(|(pixel, masks)| f32::from(masks[0] + masks[2] == 0.0 && pixel[1] > 0.12)));
+    let red_cells = scene.red_cells();
     let slate = [0.9, 1.0, 0.55].map(|hue| hue * red_cells[1].max(0.3 * chromatin[1]));
     let colour = mix(red_cells, slate, random.random()).map(|density| density * depth);
     let cytoplasm = scene.masks.map(|_| colour);
     let shape = Oval::random(pose.to, share * diameter / 2.0, (0.9 - share) * diameter / 2.0, 1.08, random);
     redraw(&mut scene, &nucleus, &cytoplasm, |point| shape.inset(point));
     scene
-}
-
-struct Oval {
-    centre: Point,
-    radius: f32,
-    pose: Pose,
-}
-
-impl Oval {
-    fn random(near: Point, radius: f32, room: f32, stretch: f32, random: &mut Pcg64Mcg) -> Self {
-        let away = room * random.random_range(0.3..1.0);
-        let centre = random.around(near, away);
-        Self { centre, radius, pose: Pose::random([0.0; 2], centre, 1.0, stretch, random) }
-    }
-
-    /// About how far inside a point lies.
-    fn inset(&self, point: Point) -> f32 {
-        self.radius - distance(self.pose.source(point), [0.0; 2])
-    }
-}
-
-/// One part of a cell, extended over the whole scene by shifted copies of itself.
-fn texture(scene: &Scene, part: fn([f32; 3]) -> f32, diameter: f32, random: &mut Pcg64Mcg) -> Raster<3> {
-    let (side, inside) =
-        (scene.masks.side, scene.masks.map(|masks| [part(masks)]).blurred(1.5).mask(|[share]| share > 0.93));
-    let mean = scene.densities.mean(scene.masks.pixels.iter().map(|&masks| part(masks).powi(4)));
-    let shifts: [Point; 12] =
-        std::array::from_fn(|turn| random.around([0.0; 2], 0.04 * turn as f32 * diameter));
-    Raster::from_fn(side, |[x, y]| {
-        let mut places = shifts.iter().map(|[right, down]| [(x + right) as usize, (y + down) as usize]);
-        places.find(|&[x, y]| inside.at(x, y)).map_or(mean, |[x, y]| scene.densities.pixels[y * side + x])
-    })
-}
-
-/// Paints the cell anew, with its nucleus where `inset` is positive.
-fn redraw(scene: &mut Scene, nucleus: &Raster<3>, cytoplasm: &Raster<3>, inset: impl Fn(Point) -> f32) {
-    let soft = scene.masks.blurred(0.8);
-    scene.for_each(|index, point, densities, masks| {
-        let cover = (0.5 + inset(point) / 2.0).clamp(0.0, 1.0);
-        let painted = mix(cytoplasm.pixels[index], nucleus.pixels[index], cover);
-        (*densities, masks[1]) = (mix(*densities, painted, soft.pixels[index][0]), cover * masks[0]);
-    });
 }

@@ -10,6 +10,7 @@ use rand_pcg::Pcg64Mcg;
 use rayon::prelude::*;
 
 use super::masked::{Collections, Masked, sources};
+use super::repaint::part_lobes;
 use super::{Training, learning_rate};
 use crate::smear::raster::{Point, Raster, distance, mix};
 use crate::smear::scene::{Dice, Pose, Scene, edge};
@@ -88,7 +89,7 @@ impl School<'_> {
         if !self.training.exact_gradients {
             executor.round_gradients();
         }
-        let (mut optimizer, mut recent) = (Optimizer::new(Rule::AdamW, 0.02), 0.0);
+        let (mut optimizer, mut recent) = (Optimizer::new(Rule::Muon, 0.02), 0.0);
         let mut random = Pcg64Mcg::seed_from_u64(self.training.seed);
         self.progress.begin(&format!("Training the {name}"), steps as u64);
         for step in 0..steps {
@@ -155,6 +156,11 @@ fn outliner_scene([(cell, specimen), second]: Pair, random: &mut Pcg64Mcg) -> (V
             random,
         ),
     };
+    if on_cell && !cell.platelet && random.random_bool(0.2) {
+        part_lobes(&mut scene, centre, diameter, random);
+    } else if !on_cell && random.random_bool(0.4) {
+        scene.add_spherocyte(centre, diameter / 2.0, random);
+    }
     if on_cell && random.random_bool(0.2) {
         add_neighbour(&mut scene, second, centre, [diameter, step], random);
     }
@@ -201,6 +207,13 @@ fn finder_scene([(cell, specimen), second]: Pair, random: &mut Pcg64Mcg) -> (Vec
     let pose = Pose::random(cell.centre, centre, step, 1.15, random);
     let mut scene = Scene::endless(specimen, finder::SIDE, pose);
     let mut spots = vec![Spot { centre, diameter, probability: 1.0, platelet: cell.platelet }];
+    if !cell.platelet && random.random_bool(0.15) {
+        part_lobes(&mut scene, centre, diameter, random);
+    }
+    while random.random_bool(0.2) {
+        let place = [(); 2].map(|()| side * random.random::<f32>());
+        scene.add_spherocyte(place, 0.3 * usual * random.factor(1.25), random);
+    }
     if random.random_bool(0.25) {
         spots.push(add_neighbour(&mut scene, second, centre, [diameter, step], random));
     }

@@ -5,39 +5,35 @@ use std::f32::consts::PI;
 use rand::RngExt;
 use rand_pcg::Pcg64Mcg;
 
+use crate::smear::classes::{ERYTHROBLAST, PLATELET};
 use crate::smear::raster::{distance, mix};
 use crate::smear::scene::{Dice, Scene};
 
 /// Varies a cell that is `diameter` wide in the ways that leave it a cell of `class`.
 pub fn vary(scene: &mut Scene, class: &str, diameter: f32, random: &mut Pcg64Mcg) {
-    // The most that the cytoplasm is deepened by, washed with the nucleus's colour, and made bluer (or, below zero, redder).
-    let (deepening, washing, blueing) = match class {
-        "neutrophil" => (0.8, 0.0, -0.2),
-        "eosinophil" => (2.0, 0.0, -0.4),
-        "lymphocyte" | "monocyte" => (2.5, 0.2, 0.15),
-        _ => return,
-    };
     if class == "lymphocyte" && random.random::<f32>() < 0.2 {
         spread_cytoplasm(scene, diameter, random);
     }
-    if random.random::<f32>() < 0.6 {
-        let (share, nucleus) = (random.random::<f32>(), scene.nucleus());
-        let (gain, blueing) = (f32::powf(deepening, share), blueing * random.random::<f32>());
-        let wash = washing * random.random::<f32>();
-        let soft = scene.masks.blurred(0.01 * diameter);
-        scene.for_each(|index, _, densities, _| {
-            let [in_cell, in_nucleus, _] = soft.pixels[index];
-            let deep: [f32; 3] =
-                std::array::from_fn(|channel| gain * densities[channel] + wash * nucleus[channel]);
-            // The cytoplasm stays paler than the nucleus.
-            let [red, green, blue] = deep.map(|density| {
-                density * (0.75 * nucleus[1]).max(densities[1]).min(deep[1]) / deep[1].max(1e-3)
-            });
-            let tinted = [red + (blueing + wash) * green, green, blue - 0.5 * blueing * green];
-            *densities = mix(*densities, tinted, in_cell - in_nucleus);
-        });
+    // The most that the cytoplasm is deepened by, washed with the nucleus's colour, and made bluer (or, below zero, redder).
+    let stronger = match class {
+        "neutrophil" => [0.8, 0.0, -0.2],
+        "eosinophil" => [2.0, 0.0, -0.4],
+        "lymphocyte" | "monocyte" => [2.5, 0.2, 0.15],
+        PLATELET => return,
+        _ => [1.5, 0.0, 0.0],
+    };
+    match random.random_range(0..10) {
+        0..5 => deepen_cytoplasm(scene, stronger, diameter, random),
+        // Without its colour and its clumped chromatin, an erythroblast would look like another laboratory's lymphocyte.
+        5..8 if class != ERYTHROBLAST => {
+            // These take their colour from granules, which fade less.
+            let palest = if ["eosinophil", "basophil"].contains(&class) { 0.75 } else { 0.35 };
+            weaken_stain(scene, palest, diameter, random)
+        }
+        _ => {}
     }
-    if random.random::<f32>() < 0.4 {
+    // A basophil's granules lie over its nucleus.
+    if !["basophil", ERYTHROBLAST].contains(&class) && random.random::<f32>() < 0.4 {
         let level = if class == "neutrophil" {
             random.random_range(0.2..0.5)
         } else {
@@ -51,6 +47,42 @@ pub fn vary(scene: &mut Scene, class: &str, diameter: f32, random: &mut Pcg64Mcg
     if random.random::<f32>() < 0.5 {
         scene.speckle(1.0, random);
     }
+}
+
+fn deepen_cytoplasm(
+    scene: &mut Scene,
+    [deepening, washing, blueing]: [f32; 3],
+    diameter: f32,
+    random: &mut Pcg64Mcg,
+) {
+    let (gain, blueing) = (deepening.powf(random.random()), blueing * random.random::<f32>());
+    let (wash, nucleus) = (washing * random.random::<f32>(), scene.nucleus());
+    recolour_cytoplasm(scene, diameter, |densities| {
+        let deep: [f32; 3] =
+            std::array::from_fn(|channel| gain * densities[channel] + wash * nucleus[channel]);
+        // The cytoplasm stays paler than the nucleus.
+        let [red, green, blue] = deep
+            .map(|density| density * (0.75 * nucleus[1]).max(densities[1]).min(deep[1]) / deep[1].max(1e-3));
+        [red + (blueing + wash) * green, green, blue - 0.5 * blueing * green]
+    });
+}
+
+/// Leaves the cytoplasm pale, and everything of about the nucleus's hue. The red cells lose their
+/// colour with it, which shows that the cytoplasm's says little.
+fn weaken_stain(scene: &mut Scene, palest: f32, diameter: f32, random: &mut Pcg64Mcg) {
+    let (gain, sameness, nucleus) =
+        (palest.powf(random.random()), random.random::<f32>().sqrt(), scene.nucleus());
+    let hue = nucleus.map(|density| density / nucleus[1].max(0.1));
+    scene.densities = scene.densities.map(|pixel| mix(pixel, hue.map(|hue| hue * pixel[1]), sameness));
+    recolour_cytoplasm(scene, diameter, |densities| densities.map(|density| gain * density));
+}
+
+fn recolour_cytoplasm(scene: &mut Scene, diameter: f32, colour: impl Fn([f32; 3]) -> [f32; 3]) {
+    let soft = scene.masks.blurred(0.01 * diameter);
+    scene.for_each(|index, _, densities, _| {
+        let [in_cell, in_nucleus, _] = soft.pixels[index];
+        *densities = mix(*densities, colour(*densities), in_cell - in_nucleus);
+    });
 }
 
 /// Gives a lymphocyte the ample, clear cytoplasm of a large or reactive one.

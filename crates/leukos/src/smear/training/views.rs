@@ -4,7 +4,7 @@ use rand::RngExt;
 use rand::seq::IndexedRandom;
 use rand_pcg::Pcg64Mcg;
 
-use super::{faults, precursors, traits};
+use super::{faults, precursors, repaint, traits};
 use crate::smear::Doubt;
 use crate::smear::classes::{ERYTHROBLAST, IMMATURE, PLATELET};
 use crate::smear::density::standardise;
@@ -76,7 +76,7 @@ pub fn fill(
         || (([PLATELET, ERYTHROBLAST].contains(&class) || fault == Some(Doubt::NucleatedRed))
             && random.random_bool(0.7));
     let mut scene = match fault {
-        Some(Doubt::NoCell) => faults::no_cell(cell, side, whole, random),
+        Some(Doubt::NoCell) => faults::no_cell(cell, side, whole, core, random),
         Some(Doubt::Doublet) => faults::doublet([cell, other], side, pose, random),
         Some(Doubt::Smudged) => faults::smudge(cell, side, pose, random),
         Some(Doubt::BlastLike) => faults::blast(cell, side, pose, core, needs_surroundings, random),
@@ -85,6 +85,9 @@ pub fn fill(
         _ if class != PLATELET && random.random::<f32>() < 0.2 => contracted(cell, side, pose, whole, random),
         _ => Scene::of(cell, side, pose),
     };
+    if class == "neutrophil" && fault.is_none() && random.random_bool(0.05) {
+        repaint::part_lobes(&mut scene, centre, diameter, random);
+    }
     if made_basophil {
         traits::granulate(&mut scene, diameter, random);
     } else if !matches!(fault, Some(Doubt::NoCell | Doubt::NucleatedRed)) {
