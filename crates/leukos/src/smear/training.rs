@@ -38,6 +38,8 @@ use lesson::Lesson;
 const CONTINUED_RATE: f64 = 0.1;
 /// It is meant for the laboratory that it continues on, so this share of its views shows the cells as they are.
 const CONTINUED_UNVARIED: f64 = 0.5;
+/// A class that is new to it starts from nothing and needs more steps, so its batches are at most this large.
+const NEW_CLASS_BATCH: usize = 32;
 /// The share of all steps over which the learning rate rises from zero.
 const WARM_UP: f64 = 0.05;
 
@@ -137,6 +139,7 @@ pub fn train(
     let monitored = Dataset::open_all(&training.monitor, None)?;
     let earlier = ModelFile::open(training.from.as_deref())?;
     let continued = training.from.is_some().then(|| earlier.model()).transpose()?;
+    let known = continued.as_ref().map(|model| model.card.classes.clone());
     let Model { mut card, mut network, map } = start::start(training, continued, &datasets, progress)?;
     network.freeze_batch_norm(training.freeze_norm || card.architecture == Architecture::CellResnet);
     let inputs: Vec<PathBuf> = datasets
@@ -160,7 +163,11 @@ pub fn train(
             segmenter::train(&datasets, fields.as_deref(), output, training, progress)?
         }
     };
-    let lesson = Lesson::prepare(training, (&card, &segmenter), [&datasets, &monitored], output, progress)?;
+    let mut lesson =
+        Lesson::prepare(training, (&card, &segmenter), [&datasets, &monitored], output, progress)?;
+    if known.is_some_and(|known| card.classes.iter().any(|class| !known.contains(class))) {
+        lesson.recipe.batch = lesson.recipe.batch.min(NEW_CLASS_BATCH);
+    }
     progress.note(&format!(
         "Training {} ({} parameters, {}) on {} pictures of {} classes, with {} for validation.",
         card.architecture.name(),
