@@ -55,7 +55,7 @@ pub struct Executor {
     prepared: Option<Mode>,
     random: Pcg64Mcg,
     rounding: Rounding,
-    level: Level,
+    pub(crate) level: Level,
 }
 
 impl Executor {

@@ -62,14 +62,14 @@ impl Optimizer {
             .resize_with(if self.rule == Rule::Sgd { 1 } else { 2 }, || executor.network().zero_parameters());
         let corrections = [MOMENTUM, SECOND_MOMENTUM]
             .map(|momentum| 1.0 / (1.0 - f64::from(momentum).powf(self.steps as f64)) as f32);
-        let matrices = self.matrices(executor.network());
+        let (matrices, level) = (self.matrices(executor.network()), executor.level);
         let (parameters, gradients) = executor.parameters_and_gradients();
         let layers =
             (&mut *parameters, gradients, &mut self.moments[0], &matrices).into_par_iter().with_max_len(1);
         layers.for_each(|(layer, gradient, momentum, matrix)| {
             if let Some(matrix) = *matrix {
                 let values = [&mut *layer.weights, &mut momentum.weights];
-                muon(values, &gradient.weights, matrix, rate, self.weight_decay);
+                muon(level, values, &gradient.weights, matrix, rate, self.weight_decay);
             }
         });
 
@@ -89,7 +89,7 @@ impl Optimizer {
             parameters.iter_mut().zip(done()).flat_map(chunks).zip(gradients).map(with_moments).collect();
         tasks.into_par_iter().for_each(|((values, (gradient, decay)), mut moments)| {
             let pairs = values.iter_mut().zip(gradient);
-            dispatch!(Level::new(), _ => match &mut moments[..] {
+            dispatch!(level, _ => match &mut moments[..] {
                 [firsts, seconds] => for ((value, gradient), (first, second)) in pairs.zip(firsts.iter_mut().zip(seconds.iter_mut())) {
                     *first = flushed(MOMENTUM * *first + (1.0 - MOMENTUM) * gradient);
                     *second = flushed(SECOND_MOMENTUM * *second + (1.0 - SECOND_MOMENTUM) * gradient * gradient);
@@ -122,6 +122,7 @@ impl Optimizer {
 }
 
 fn muon(
+    level: Level,
     [weights, momentum]: [&mut [f32]; 2],
     gradient: &[f32],
     (geometry, longer): (Geometry, usize),
@@ -129,13 +130,13 @@ fn muon(
     decay: f32,
 ) {
     let mut step = vec![0.0; gradient.len()];
-    dispatch!(Level::new(), _ => for ((step, momentum), gradient) in step.iter_mut().zip(momentum).zip(gradient) {
+    dispatch!(level, _ => for ((step, momentum), gradient) in step.iter_mut().zip(momentum).zip(gradient) {
         *momentum = flushed(MUON_MOMENTUM * *momentum + gradient);
         *step = gradient + MUON_MOMENTUM * *momentum;
     });
-    kernels::orthogonalise(kernels::level(), geometry.layout, &mut step);
+    kernels::orthogonalise(level, geometry.layout, &mut step);
     let size = USUAL_STEP * (longer as f32).sqrt();
-    dispatch!(Level::new(), _ => for (weight, step) in weights.iter_mut().zip(&step) {
+    dispatch!(level, _ => for (weight, step) in weights.iter_mut().zip(&step) {
         *weight -= rate * (decay * *weight + size * step);
     });
 }

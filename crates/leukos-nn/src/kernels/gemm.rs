@@ -14,6 +14,17 @@ const TILE_ROWS: usize = 6;
 
 pub const WIDEST_PANEL: usize = 4 * LANES;
 
+/// The columns of a register tile. Of a wider panel, a tile would use only some of the cache's sets.
+pub fn widest_panel(level: Level) -> usize {
+    dispatch!(level, simd => tile_vectors(simd)) * LANES
+}
+
+/// Registers that are narrower than a vector hold one vector a row.
+#[inline(always)]
+fn tile_vectors<S: Simd>(_: S) -> usize {
+    if S::f32s::LEN == LANES { WIDEST_PANEL / LANES } else { 1 }
+}
+
 /// `C = A·B` or `C += A·B`, with all strides in floats.
 ///
 /// The columns of `B` and `C` come in contiguous panels of whole vectors. Each of several `bundles`
@@ -133,8 +144,7 @@ impl Product {
                     row: 0,
                     vector: panel * self.panel / LANES,
                 };
-                // Narrower registers hold one vector a row.
-                match if S::f32s::LEN == LANES { self.panel / LANES } else { 1 } {
+                match tile_vectors(how.0).min(self.panel / LANES) {
                     4 => self.panel::<S, F, 4>(how, first, tail),
                     3 => self.panel::<S, F, 3>(how, first, tail),
                     2 => self.panel::<S, F, 2>(how, first, tail),

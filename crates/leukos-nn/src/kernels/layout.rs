@@ -1,10 +1,12 @@
 //! How a matrix of weights lies in memory, and the three products that it takes part in.
 
+use std::sync::LazyLock;
+
 use fearless_simd::{Level, dispatch, f32x16, prelude::*};
 use rayon::prelude::*;
 
 use super::LANES;
-use super::gemm::{Product, WIDEST_PANEL};
+use super::gemm::{Product, widest_panel};
 
 /// `[panel of outputs][input][output within the panel]`, so that the microkernel reads in a straight line.
 ///
@@ -21,10 +23,9 @@ pub struct Layout {
 
 impl Layout {
     pub fn new(inputs: usize, outputs: usize, bundles: usize) -> Self {
-        let panel = (LANES..=WIDEST_PANEL)
-            .rev()
-            .step_by(LANES)
-            .find(|&panel| (outputs / bundles).is_multiple_of(panel));
+        static WIDEST: LazyLock<usize> = LazyLock::new(|| widest_panel(super::level()));
+        let panel =
+            (LANES..=*WIDEST).rev().step_by(LANES).find(|&panel| (outputs / bundles).is_multiple_of(panel));
         Self { inputs, outputs, bundles, panel: panel.unwrap_or(LANES) }
     }
 

@@ -58,6 +58,18 @@ impl<const R: usize, const C: usize, M: Matrix<C, R>> Matrix<R, C> for Transpose
     };
 }
 
+/// A loop up to [`SPAN`], written out. Left to itself, the compiler keeps the loops where a vector takes
+/// several registers, and then tests each factor at run time.
+macro_rules! unrolled {
+    ($index:ident in $end:ident => $body:expr) => { unrolled!($index in $end => $body, 0 1 2 3 4 5) };
+    ($index:ident in $end:ident => $body:expr, $($value:literal)*) => {{
+        $(if $value < $end {
+            let $index = $value % $end;
+            $body
+        })*
+    }};
+}
+
 /// `M x`
 #[inline(always)]
 pub fn multiply<S: Simd, M: Matrix<R, C>, const R: usize, const C: usize>(
@@ -66,13 +78,9 @@ pub fn multiply<S: Simd, M: Matrix<R, C>, const R: usize, const C: usize>(
 ) -> [f32x16<S>; R] {
     // Adding to negative zero changes nothing, so the compiler leaves that addition out.
     let mut y = [f32x16::splat(simd, -0.0); R];
-    for (y, factors) in y.iter_mut().zip(M::VALUES) {
-        for (x, factor) in x.iter().zip(factors) {
-            if factor != 0.0 {
-                *y = x.mul_add(factor, *y);
-            }
-        }
-    }
+    unrolled!(row in R => unrolled!(column in C => if M::VALUES[row][column] != 0.0 {
+        y[row] = x[column].mul_add(M::VALUES[row][column], y[row]);
+    }));
     y
 }
 
