@@ -63,6 +63,12 @@ impl Spot {
         !self.platelet && self.probability >= SURE
     }
 
+    /// From the picture's middle, as a share of its longer side.
+    fn offset(&self, photo: &RgbImage) -> f32 {
+        let whole = Window::whole(photo);
+        distance(self.centre, whole.centre) / whole.side
+    }
+
     fn geometry_from(&self, [x, y]: Point) -> [f32; 3] {
         [
             (self.centre[0] - x) / STRIDE as f32,
@@ -101,22 +107,17 @@ pub fn description() -> Description {
 
 /// The white cells, the surest first.
 pub fn in_field(network: &Pool, photo: &RgbImage) -> Result<Vec<Spot>> {
-    let mut spots = search(network, photo, Framing::Field, |copy, _, votes| {
-        copy.width().max(copy.height()) >= TELLING_SIDE && is_ample(votes, 0.0)
-    })?;
+    let mut spots = search(network, photo, Framing::Field)?;
     spots.retain(Spot::is_sure);
     Ok(spots)
 }
 
 /// What a picture of one cell may be meant to show, the likeliest first.
 pub fn in_crop(network: &Pool, photo: &RgbImage) -> Result<Vec<Spot>> {
-    let whole = Window::whole(photo);
-    let offset = |spot: &Spot| distance(spot.centre, whole.centre) / whole.side;
-    let is_plain = |spot: &Spot| !spot.platelet && spot.probability > PLAIN && offset(spot) < 0.12;
-    let mut spots = search(network, photo, Framing::Crop, |_, spots, _| spots.iter().any(is_plain))?;
-    spots.retain(|spot| !spot.platelet || offset(spot) < 0.15);
+    let mut spots = search(network, photo, Framing::Crop)?;
+    spots.retain(|spot| !spot.platelet || spot.offset(photo) < 0.15);
     let merit = |spot: &Spot| {
-        spot.probability * (-(offset(spot) / 0.3).powi(2)).exp() / if spot.platelet { 2.0 } else { 1.0 }
+        spot.probability * (-(spot.offset(photo) / 0.3).powi(2)).exp() / if spot.platelet { 2.0 } else { 1.0 }
     };
     spots.sort_by(|a, b| merit(b).total_cmp(&merit(a)));
     Ok(spots)
@@ -132,16 +133,11 @@ fn is_ample([ample, scant]: [f32; 2], fewest: f32) -> bool {
     ample > 1.5 * scant + fewest
 }
 
-/// Goes through the copies until `enough(copy, spots so far, the copy's votes)`.
-fn search(
-    network: &Pool,
-    photo: &RgbImage,
-    framing: Framing,
-    enough: impl Fn(&RgbImage, &[Spot], [f32; 2]) -> bool,
-) -> Result<Vec<Spot>> {
+/// Goes through the copies until a field's is amply magnified, or a crop's shows a plain cell in its middle.
+fn search(network: &Pool, photo: &RgbImage, framing: Framing) -> Result<Vec<Spot>> {
     let Some(light) = Light::in_window(photo, Window::whole(photo)) else { return Ok(Vec::new()) };
     let (densities, mut halves, mut spots) = (light.densities(), Vec::new(), Vec::new());
-    let mut was_ample = false;
+    let mut ample_copies = 0;
     let largest_side = if framing == Framing::Crop { LARGEST_CROP_SIDE } else { u32::MAX };
     while let last = halves.last().unwrap_or(photo)
         && last.width().max(last.height()) >= 2 * SMALLEST_SIDE
@@ -152,11 +148,9 @@ fn search(
     for (copy, halvings) in copies.take_while(|(copy, _)| copy.width().max(copy.height()) <= largest_side) {
         let scale = 2.0_f32.powi(halvings);
         let (mut found, votes) = look(network, copy, &densities)?;
+        ample_copies = if is_ample(votes, FEWEST_VOTES) { ample_copies + 1 } else { 0 };
         // Every white cell has been seen by now. What is new, and not plain, is a red cell or a platelet.
-        if std::mem::replace(&mut was_ample, is_ample(votes, FEWEST_VOTES))
-            && was_ample
-            && framing == Framing::Field
-        {
+        if ample_copies > 1 && framing == Framing::Field {
             found.retain(|spot| spot.probability > PLAIN);
         }
         spots.extend(found.into_iter().map(|spot| Spot {
@@ -164,7 +158,12 @@ fn search(
             diameter: spot.diameter * scale,
             ..spot
         }));
-        if enough(copy, &spots, votes) {
+        let is_plain = |spot: &Spot| !spot.platelet && spot.probability > PLAIN && spot.offset(photo) < 0.12;
+        let enough = match framing {
+            Framing::Field => copy.width().max(copy.height()) >= TELLING_SIDE && is_ample(votes, 0.0),
+            Framing::Crop => spots.iter().any(is_plain),
+        };
+        if enough {
             // Far larger than the usual white cell is some pattern of the field.
             spots.retain(|spot| spot.diameter < 6.0 * AMPLE * scale);
             break;
