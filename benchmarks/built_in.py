@@ -26,7 +26,7 @@ NORMAL = ["neutrophil", "lymphocyte", "monocyte", "eosinophil", "basophil"]
 RECIPES = {
     "built-in": "raabin.csv pbc.csv --fields bccd-fields.csv",
     "raabin": "raabin.csv --segmenter new",
-    "pbc": "pbc.csv --epochs 3",
+    "pbc": "pbc.csv --epochs 6",
 }
 ADAPTED_ON = 100
 

@@ -82,6 +82,8 @@ class Peer:
         )
         precursors = np.isin(self.classes, ["immature_granulocyte", "erythroblast"])
         self.priors = np.exp(-self.screen["rarity"] * precursors)
+        self.medians, spreads = np.transpose([self.screen["norms"][name] for name in self.classes], (2, 0, 1))
+        self.spreads = np.maximum(spreads, [0.05, 0.25, 0.08, 0.08])
         self.middle = np.hypot(*(np.indices((OUTLINED, OUTLINED)) - (OUTLINED - 1) / 2)) < 0.3 * OUTLINED
 
     def run(self, network: str, images: Array) -> Array:
@@ -132,7 +134,8 @@ class Peer:
         cell, nucleus = logits.reshape(2, 2, 2, OUTLINED // 2, -1).transpose(2, 3, 0, 4, 1).reshape(2, OUTLINED, -1) > 0
         count, pieces, sizes, centroids = cv2.connectedComponentsWithStats((cell | nucleus).view(np.uint8))
         largest = 1 + sizes[1:, cv2.CC_STAT_AREA].argmax() if count > 1 else -1
-        nucleus = (nucleus & (pieces == largest)).astype(np.uint8)
+        cell = pieces == largest
+        nucleus = (nucleus & cell).astype(np.uint8)
         if nucleus.sum() < 60:
             return None
         step, area = side / OUTLINED, sizes[largest, cv2.CC_STAT_AREA]
@@ -140,13 +143,21 @@ class Peer:
         centroid, fitted = corner + step * centroids[largest], 1.45 * 2 * step * math.sqrt(area / math.pi)
         if again and max(abs(math.log(fitted / side)), 2 * math.dist(centroid, (x, y)) / side) > 0.2:
             return self.outline(photo, light, centroid[0], centroid[1], fitted, again=False)
-        return nucleus, corner, step, centroid, area
+        colours = [cv2.mean(density, part) for part in (cell - nucleus, nucleus)]
+        return nucleus, corner, step, centroid, area, colours
+
+    def evidence(self, sizes: Array, cytoplasm: Array, nucleus: Array) -> Array:
+        depth = max(nucleus[1], 0.15)
+        blueness = (cytoplasm[0] - nucleus[0] / depth * cytoplasm[1]) / (max(cytoplasm[1], 0) + 0.15 * depth)
+        measures = [sizes[1] / sizes[0], math.log(1.02 - min(sizes[1] / sizes[2], 1)), blueness, cytoplasm[1] / depth]
+        surprise = np.log(self.spreads) + 2.5 * np.log1p(((measures - self.medians) / self.spreads) ** 2 / 4)
+        return np.asarray(-0.35 * surprise.sum(axis=1))
 
     def name(self, photo: Array, spot: Spot) -> list[object] | None:
         light = light_of(photo, spot.x, spot.y, 2.9 * spot.diameter)
         if not (outline := self.outline(photo, light, spot.x, spot.y, 1.45 * spot.diameter, again=True)):
             return None
-        nucleus, corner, step, centroid, area = outline
+        nucleus, corner, step, centroid, area, colours = outline
         hull = cv2.moments(cv2.convexHull(cv2.findNonZero(nucleus)))
         centre = (centroid + corner + step * np.array([hull["m10"], hull["m01"]]) / hull["m00"]) / 2
         grid, side = (
@@ -158,8 +169,9 @@ class Peer:
         image = standardised(cut(photo, light, centre[0], centre[1], side, grid), mask)
         views = [image, image[:, ::-1, ::-1].transpose(0, 2, 1), image[:, ::-1].transpose(0, 2, 1), image[:, :, ::-1]]
         logits = self.run("classifier", np.stack(views[: self.input["views"]])).mean(axis=0)
-        odds = np.exp((logits - logits.max()) / self.screen["temperature"])[: len(self.classes)] * self.priors
         sizes = step**2 * np.array([area, nucleus.sum(), hull["m00"]])
+        logits = logits[: len(self.classes)] / self.screen["temperature"] + self.evidence(sizes, *colours)
+        odds = np.exp(logits - logits.max()) * self.priors
         return [*centroid, self.classes[odds.argmax()], *odds / odds.sum(), *sizes]
 
     def rows(self, path: Path, crop: bool) -> list[list[object]]:

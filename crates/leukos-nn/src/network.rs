@@ -134,6 +134,26 @@ impl Network {
         Self::from_tensors(Description { input, ..self.description.clone() }, &self.tensors())
     }
 
+    /// Moves each value by `share` of the way to that of `other`, which has the same layers.
+    ///
+    /// ```
+    /// use leukos_nn::{Description, Layer, Network, Shape};
+    ///
+    /// let layers = Description::sequence(Shape { height: 1, width: 1, channels: 3 }, [Layer::dense("head", 2)]);
+    /// let [mut mean, other] = [1, 2].map(|seed| Network::new(layers.clone(), seed).unwrap());
+    /// let last = |network: &Network| network.tensors()["head.weight"].values[5];
+    /// let expected = 0.75 * last(&mean) + 0.25 * last(&other);
+    /// mean.move_towards(&other, 0.25);
+    /// assert!((last(&mean) - expected).abs() < 1e-6);
+    /// ```
+    pub fn move_towards(&mut self, other: &Self, share: f32) {
+        for (own, other) in self.parameters.iter_mut().zip(&other.parameters) {
+            for (own, other) in own.buffers_mut().into_iter().zip(other.buffers()) {
+                own.iter_mut().zip(other.iter()).for_each(|(own, other)| *own += share * (other - *own));
+            }
+        }
+    }
+
     /// The number of values that training changes.
     pub fn parameter_count(&self) -> usize {
         let slots = self.description.layers.iter().flat_map(|layer| self.slots(layer));

@@ -8,6 +8,7 @@ mod density;
 mod evaluation;
 mod input;
 mod model;
+mod morphometry;
 mod nucleus;
 mod otsu;
 mod raster;

@@ -38,8 +38,9 @@ pub(super) struct Recipe {
     pub label_smoothing: f32,
     /// The share of the cell network's views that keep the looks of their laboratory.
     pub unvaried: f64,
-    /// An earlier epoch that wins on validation does so by chance, and does worse in other laboratories.
-    pub keeps_last: bool,
+    /// Whether the model is the mean of the later steps' weights, rather than the best epoch. Steps that
+    /// do equally well on validation do very differently in other laboratories.
+    pub averaged: bool,
 }
 
 impl Architecture {
@@ -126,8 +127,8 @@ impl Architecture {
             Self::RocCnn | Self::RgbCnn => (32, 0.0),
             _ => (16, 0.0),
         };
-        let keeps_last = self == Self::CellResnet;
-        Recipe { optimizer, learning_rate, weight_decay, batch, label_smoothing, unvaried: 0.0, keeps_last }
+        let averaged = self == Self::CellResnet;
+        Recipe { optimizer, learning_rate, weight_decay, batch, label_smoothing, unvaried: 0.0, averaged }
     }
 
     fn papers_network(self, classes: usize) -> Description {

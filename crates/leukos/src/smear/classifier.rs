@@ -12,8 +12,10 @@ use serde_json::json;
 
 use super::classes::PLATELET;
 use super::model::{Card, Model, ModelFile};
+use super::morphometry::Measures;
 use super::raster::quantile;
 use super::screen::direction;
+use super::specimen::Specimen;
 use super::{Architecture, Doubt, Framing, Outline, Prediction, Segmenter};
 use crate::batch::for_each_chunk;
 use crate::{Progress, Result, Skipped};
@@ -35,6 +37,7 @@ const SPECK: f32 = 0.35;
 /// # Ok::<(), leukos::Error>(())
 /// ```
 pub struct Classifier {
+    card: Card,
     segmenter: Segmenter,
     namer: Namer,
 }
@@ -52,7 +55,6 @@ pub struct Cell {
 
 /// The part of the work that takes the cells of many pictures at once.
 struct Namer {
-    card: Card,
     executor: Executor,
     map: Option<Detector>,
 }
@@ -61,6 +63,8 @@ struct Namer {
 struct Sighting<T> {
     outline: Outline,
     pixels: Vec<[u8; 4]>,
+    /// For a model that screens.
+    measures: Option<Measures>,
     taken: T,
 }
 
@@ -75,12 +79,12 @@ impl Classifier {
         if card.architecture == Architecture::CellResnet {
             executor.round_inference();
         }
-        Ok(Self { segmenter: segmenter?, namer: Namer { card, executor, map } })
+        Ok(Self { card, segmenter: segmenter?, namer: Namer { executor, map } })
     }
 
     /// The classes that it knows.
     pub fn classes(&self) -> &[String] {
-        &self.namer.card.classes
+        &self.card.classes
     }
 
     /// The values in an embedding.
@@ -90,7 +94,7 @@ impl Classifier {
 
     /// The kind of network.
     pub fn architecture(&self) -> Architecture {
-        self.namer.card.architecture
+        self.card.architecture
     }
 
     /// The map of embeddings by which it knows unfamiliar cells. The papers' networks have none.
@@ -105,7 +109,7 @@ impl Classifier {
 
     /// The network as ONNX. Its metadata gives the classes, and how pictures must be prepared, as JSON.
     pub fn to_onnx(&self) -> Vec<u8> {
-        let Card { architecture, classes, preprocessing, screen, .. } = &self.namer.card;
+        let Card { architecture, classes, preprocessing, screen, .. } = &self.card;
         let metadata = [
             ("architecture", json!(architecture)),
             ("classes", json!(classes)),
@@ -162,11 +166,10 @@ impl Classifier {
         take: impl Fn(&RgbImage, &Outline) -> Result<T> + Sync,
         mut consume: impl FnMut(Vec<(usize, Vec<(Cell, T)>)>) -> Result<()>,
     ) -> Result<Vec<Skipped>> {
-        let card = self.namer.card.clone();
-        let read = |index: usize| sight(&self.segmenter, &card, &*photos.read(index)?, framing, &take);
+        let read = |index: usize| sight(&self.segmenter, &self.card, &*photos.read(index)?, framing, &take);
         for_each_chunk(task, &photos.names(), progress, read, |chunk| {
             let (files, sightings): (Vec<_>, Vec<_>) = chunk.into_iter().unzip();
-            consume(files.into_iter().zip(self.namer.name(sightings)).collect())
+            consume(files.into_iter().zip(self.namer.name(&self.card, sightings)).collect())
         })
     }
 }
@@ -207,19 +210,17 @@ fn sight<T: Send>(
     let goes_by_size = card.screen.is_some() && !card.classes.iter().any(|class| class == PLATELET);
     let sighting = |mut outline: Outline| {
         outline.small |= goes_by_size && segmenter.is_platelet_sized(photo, &outline)?;
-        Ok(Sighting {
-            pixels: card.preprocessing.prepare(photo, &outline, framing)?,
-            taken: take(photo, &outline)?,
-            outline,
-        })
+        let pixels = card.preprocessing.prepare(photo, &outline, framing)?;
+        let measures = card.screen.as_ref().map(|_| outline.measures(Specimen::new(&pixels)));
+        Ok(Sighting { pixels, measures, taken: take(photo, &outline)?, outline })
     };
     segmenter.cells(photo, framing)?.into_par_iter().map(sighting).collect()
 }
 
 impl Namer {
     /// What the network finds to be no cell at all is dropped.
-    fn name<T: Sync>(&mut self, pictures: Vec<Vec<Sighting<T>>>) -> Vec<Vec<(Cell, T)>> {
-        let (preprocessing, cells) = (self.card.preprocessing, Vec::from_iter(pictures.iter().flatten()));
+    fn name<T: Sync>(&mut self, card: &Card, pictures: Vec<Vec<Sighting<T>>>) -> Vec<Vec<(Cell, T)>> {
+        let (preprocessing, cells) = (card.preprocessing, Vec::from_iter(pictures.iter().flatten()));
         let views = preprocessing.views();
         let answers = self.executor.embed(views * cells.len(), |index, values| {
             preprocessing.fill(&cells[index / views].pixels, index % views, values)
@@ -233,21 +234,18 @@ impl Namer {
             answers.chunks(views).map(|views| direction(mean(views, 1)).collect()).collect();
         let verdicts = self.map.as_ref().map_or(Vec::new(), |map| map.score(&embeddings.concat()));
         let (mut answers, mut verdicts) = (answers.chunks(views).zip(embeddings), verdicts.into_iter());
-        let platelet =
-            self.card.classes.iter().position(|class| class == PLATELET && self.card.screen.is_some());
-        let mut named = |Sighting { outline, taken, .. }: Sighting<T>| {
+        let platelet = card.classes.iter().position(|class| class == PLATELET);
+        let mut named = |Sighting { outline, measures, taken, .. }: Sighting<T>| {
             let (views, embedding) = answers.next()?;
             let mut logits = mean(views, 0);
-            platelet.filter(|_| !outline.small).into_iter().for_each(|class| logits[class] -= TOO_LARGE);
-            let too_small = (outline.small && platelet.is_none()).then_some(Doubt::Small);
-            let seen = outline.paired.then_some(Doubt::Doublet).or(too_small);
-            let prediction = Prediction::new(
-                &logits,
-                &self.card.classes,
-                self.card.screen.as_ref(),
-                verdicts.next(),
-                seen,
-            );
+            let prediction = if let Some((screen, measures)) = card.screen.as_ref().zip(measures) {
+                platelet.filter(|_| !outline.small).into_iter().for_each(|class| logits[class] -= TOO_LARGE);
+                let too_small = (outline.small && platelet.is_none()).then_some(Doubt::Small);
+                let seen = outline.paired.then_some(Doubt::Doublet).or(too_small);
+                Prediction::new((&logits, measures), &card.classes, screen, verdicts.next(), seen)
+            } else {
+                Prediction::unscreened(&logits)
+            };
             (!prediction.spurious).then_some((Cell { outline, prediction, embedding }, taken))
         };
         pictures

@@ -22,7 +22,7 @@ const DIMMEST: f32 = 24.0;
 const DARK: f32 = 1.15;
 const RING_EDGE: f32 = 0.06;
 /// A paler nucleus than this is not magnified further.
-const PALEST: f32 = 0.15;
+pub const PALEST: f32 = 0.15;
 /// The density that every nucleus is given, and the weight of departures from its hue.
 const STANDARD: [f32; 3] = [0.7, 1.0, 0.4];
 const HUE_WEIGHT: f32 = 1.5;

@@ -92,11 +92,6 @@ impl Centred {
                 specimen.pixels[(margin + y) * specimen.side + margin + x]
             }));
         }
-        let densities = Specimen::new(&turned).densities();
-        standardise(
-            &densities,
-            densities.mean(turned.iter().map(|pixel| f32::from(pixel[3] == NUCLEUS))),
-            values,
-        );
+        standardise(&Specimen::new(&turned).densities(), specimen.mean(NUCLEUS), values);
     }
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::input::Preprocessing;
 use super::screen::Screen;
-use super::{Architecture, Segmenter};
+use super::{Architecture, Doubt, Segmenter};
 use crate::{Error, Result};
 
 /// Stands for the built-in model wherever a model's path is asked for.
@@ -35,6 +35,13 @@ impl Card {
     /// The network's logits: the classes, then the faults.
     pub fn outputs(&self) -> usize {
         self.classes.len() + self.screen.as_ref().map_or(0, |screen| screen.faults.len())
+    }
+
+    /// The logit that answers for a fault. A precursor's is that of its class, if the model has it.
+    pub fn output_of(&self, fault: Doubt) -> Option<usize> {
+        let faults = &self.screen.as_ref()?.faults;
+        let class = self.classes.iter().position(|class| Some(&**class) == fault.precursor());
+        class.or_else(|| Some(self.classes.len() + faults.iter().position(|&known| known == fault)?))
     }
 }
 

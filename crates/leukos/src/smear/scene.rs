@@ -5,7 +5,9 @@ use std::f32::consts::TAU;
 use rand::RngExt;
 use rand_pcg::Pcg64Mcg;
 
-use super::raster::{Point, Raster, bilinear, mix};
+use super::density::standardise;
+use super::morphometry::Measures;
+use super::raster::{Point, Raster, bilinear, distance, mix};
 use super::specimen::Specimen;
 
 mod looks;
@@ -88,6 +90,21 @@ impl Scene {
         Self::warped(specimen, side, pose.step(), |point| pose.source(point))
     }
 
+    /// The cell, which has that centre and diameter, is `growth` times as large among the red cells.
+    pub fn grown(
+        specimen: Specimen,
+        side: usize,
+        pose: Pose,
+        (centre, diameter): (Point, f32),
+        growth: f32,
+    ) -> Self {
+        Self::warped(specimen, side, pose.step(), |point| {
+            let source = pose.source(point);
+            let away = distance(source, centre).max(1e-3);
+            mix(centre, source, 1.0 + (growth - 1.0) * (1.0 - 0.55 * diameter / away).max(0.0))
+        })
+    }
+
     /// Mirrored copies of the specimen fill the scene.
     pub fn endless(specimen: Specimen, side: usize, pose: Pose) -> Self {
         let last = specimen.side as f32 - 1.0;
@@ -158,9 +175,27 @@ impl Scene {
             .for_each(|(index, ((point, densities), masks))| change(index, point, densities, masks));
     }
 
+    /// The cell's centroid.
+    pub fn centroid(&self) -> Point {
+        Raster::from_fn(self.masks.side, |point| point).mean(self.masks.pixels.iter().map(|masks| masks[0]))
+    }
+
     /// The nucleus's mean density.
     pub fn nucleus(&self) -> [f32; 3] {
         self.densities.mean(self.masks.pixels.iter().map(|masks| masks[1]))
+    }
+
+    /// Writes the cell network's input.
+    pub fn fill(&self, values: &mut [f32]) {
+        standardise(&self.densities, self.nucleus(), values)
+    }
+
+    pub fn measures(&self) -> Measures {
+        let [cell, nucleus] = [0, 1].map(|part| self.masks.mask(|masks| masks[part] > 0.5));
+        let cytoplasm =
+            cell.pixels.iter().zip(&nucleus.pixels).map(|(&cell, &nucleus)| f32::from(cell && !nucleus));
+        let areas = [&cell, &nucleus, &nucleus.convex_hull()].map(|mask| mask.area() as f32);
+        Measures::new(areas, self.densities.mean(cytoplasm), self.nucleus())
     }
 
     /// The red cells' mean density.

@@ -5,6 +5,7 @@ use leukos_som::{Hit, Verdict};
 use serde::{Deserialize, Serialize};
 
 use super::classes::{ERYTHROBLAST, IMMATURE};
+use super::morphometry::{Measures, Norms};
 
 /// What is no cell with more than this probability is dropped.
 const SPURIOUS: f32 = 0.8;
@@ -44,13 +45,13 @@ pub(super) struct Screen {
     pub faults: Vec<Doubt>,
     /// Logits are divided by this, so that probabilities match how often they come true.
     pub temperature: f32,
-    /// The probability that the likeliest class needs.
+    /// The probability that a name needs, among classes and faults together.
     pub least_confidence: f32,
-    /// The probability that all faults together may have.
-    pub most_fault: f32,
     /// The logarithm of how much rarer precursors are in blood than in training.
     #[serde(default)]
     pub rarity: f32,
+    #[serde(default)]
+    pub norms: Norms,
 }
 
 /// The answer for one cell.
@@ -72,6 +73,11 @@ impl Doubt {
     /// Those that a network learns beside its classes, from cells that are spoiled on purpose.
     pub(super) const FAULTS: [Self; 5] =
         [Self::NoCell, Self::Blurred, Self::Doublet, Self::Smudged, Self::BlastLike];
+
+    /// The class of the marrow's cells that it suspects, if any.
+    pub(super) fn precursor(self) -> Option<&'static str> {
+        PRECURSORS.into_iter().find(|&(_, doubt)| doubt == self).map(|(class, _)| class)
+    }
 
     /// In the words of the `reason` column.
     pub fn reason(self) -> &'static str {
@@ -95,50 +101,48 @@ impl Screen {
     pub fn beside(classes: &[String]) -> Self {
         let lacking = PRECURSORS.into_iter().filter(|(class, _)| !classes.iter().any(|known| known == class));
         let faults = Doubt::FAULTS.into_iter().chain(lacking.map(|(_, fault)| fault)).collect();
-        Self { faults, temperature: 1.0, least_confidence: 0.7, most_fault: 0.5, rarity: 1.2 }
+        Self { faults, temperature: 1.0, least_confidence: 0.6, rarity: 1.8, norms: Norms::default() }
     }
 }
 
 impl Prediction {
+    /// The answer of a model that names every cell.
+    pub(super) fn unscreened(logits: &[f32]) -> Self {
+        Self { probabilities: softmax(logits), doubt: None, strangeness: None, hit: None, spurious: false }
+    }
+
     /// `seen` is a doubt that the segmenter raises.
     pub(super) fn new(
-        logits: &[f32],
+        (logits, measures): (&[f32], Measures),
         classes: &[String],
-        screen: Option<&Screen>,
+        screen: &Screen,
         verdict: Option<Verdict>,
         seen: Option<Doubt>,
     ) -> Self {
-        let Some(screen) = screen else {
-            return Self {
-                probabilities: softmax(logits),
-                doubt: None,
-                strangeness: None,
-                hit: None,
-                spurious: false,
-            };
-        };
         let logits: Vec<f32> = logits.iter().map(|logit| logit / screen.temperature).collect();
-        let (all, mut of_classes) = (softmax(&logits), logits[..classes.len()].to_vec());
-        let (as_trained, faults) = (softmax(&of_classes), &all[classes.len()..]);
+        let all = softmax(&logits);
+        let faults = &all[classes.len()..];
+        let mut of_classes = screen.norms.evidence(classes, measures);
+        of_classes.iter_mut().zip(&logits).for_each(|(sum, logit)| *sum += logit);
         let precursors = PRECURSORS.map(|(name, _)| classes.iter().position(|class| class == name));
         precursors.iter().flatten().for_each(|&class| of_classes[class] -= screen.rarity);
         let probabilities = softmax(&of_classes);
-        // Their rarity decides which class is likeliest, but must not earn a doubtful cell another name.
+        // Rarity and measures decide which class is likeliest, but must not earn a strange cell a normal name.
         let likeliest = most_likely(&probabilities);
         let rivals = precursors.map(|class| {
-            class.filter(|_| !precursors.contains(&Some(likeliest))).map_or(0.0, |class| as_trained[class])
+            class.filter(|_| !precursors.contains(&Some(likeliest))).map_or(0.0, |class| all[class])
         });
-        let fault = screen.faults.get(most_likely(faults)).copied();
+        let (faulty, rival) = (faults.iter().sum::<f32>(), rivals.iter().sum::<f32>());
+        let confidence = probabilities[likeliest] * (1.0 - faulty - rival);
+        let strength = (1.0 - confidence) / (1.0 - screen.least_confidence);
+        // The doubt is put down to the largest of its three parts.
+        let part = most_likely(&[faulty, rival, 1.0 - faulty - rival - confidence]);
         // Where several hold, the earlier one says more.
         let grounds = [
             (seen, 2.0 * f32::from(seen.is_some())),
-            (fault, faults.iter().sum::<f32>() / screen.most_fault),
+            (screen.faults.get(most_likely(faults)).copied(), strength * f32::from(part == 0)),
             (Some(Doubt::Unfamiliar), verdict.map_or(0.0, |verdict| verdict.score)),
-            (
-                Some(PRECURSORS[most_likely(&rivals)].1),
-                rivals.iter().sum::<f32>() / (1.0 - screen.least_confidence),
-            ),
-            (Some(Doubt::Unsure), (1.0 - probabilities[likeliest]) / (1.0 - screen.least_confidence)),
+            (Some(if part == 1 { PRECURSORS[most_likely(&rivals)].1 } else { Doubt::Unsure }), strength),
         ];
         Self {
             doubt: grounds
@@ -177,27 +181,26 @@ pub(super) fn direction(embedding: Vec<f32>) -> impl Iterator<Item = f32> {
 mod tests {
     use super::*;
 
-    /// Two classes, then the five faults, from their odds at a temperature of 2. Precursors are four times rarer than in training.
-    fn predict_among(classes: [&str; 2], odds: [f32; 7], paired: bool) -> Prediction {
-        let screen = Screen {
-            faults: Doubt::FAULTS.into(),
-            temperature: 2.0,
-            least_confidence: 0.7,
-            most_fault: 0.5,
-            rarity: 4.0_f32.ln(),
-        };
+    /// Precursors are four times rarer than in training.
+    fn screen() -> Screen {
+        let (faults, norms) = (Doubt::FAULTS.into(), Norms::default());
+        Screen { faults, temperature: 2.0, least_confidence: 0.7, rarity: 4.0_f32.ln(), norms }
+    }
+
+    /// A cell whose round nucleus takes this share of it.
+    fn measures(share: f32) -> Measures {
+        Measures::new([100.0, 100.0 * share, 100.0 * share], [0.3; 3], [1.0; 3])
+    }
+
+    /// Two classes, then the five faults, from their odds at the screen's temperature.
+    fn predict_among(classes: [&str; 2], screen: &Screen, odds: [f32; 7], paired: bool) -> Prediction {
         let logits = odds.map(|odds| 2.0 * odds.max(1e-9).ln());
-        Prediction::new(
-            &logits,
-            &classes.map(String::from),
-            Some(&screen),
-            None,
-            paired.then_some(Doubt::Doublet),
-        )
+        let seen = paired.then_some(Doubt::Doublet);
+        Prediction::new((&logits, measures(0.9)), &classes.map(String::from), screen, None, seen)
     }
 
     fn predict(odds: [f32; 7], paired: bool) -> Prediction {
-        predict_among(["neutrophil", "lymphocyte"], odds, paired)
+        predict_among(["neutrophil", "lymphocyte"], &screen(), odds, paired)
     }
 
     #[test]
@@ -208,10 +211,30 @@ mod tests {
             (6.0, 0.4, 1, Some(Doubt::Unsure)),
             (16.0, 0.2, 1, None),
         ] {
-            let found =
-                predict_among(["lymphocyte", ERYTHROBLAST], [1.0, odds, 0.0, 0.0, 0.0, 0.0, 0.0], false);
+            let found = predict_among(
+                ["lymphocyte", ERYTHROBLAST],
+                &screen(),
+                [1.0, odds, 0.0, 0.0, 0.0, 0.0, 0.0],
+                false,
+            );
             assert_eq!((found.likeliest(), found.doubt), (likeliest, doubt));
             assert!((found.probabilities[0] - lymphocyte).abs() < 1e-6);
+        }
+    }
+
+    #[test]
+    fn measures_decide_between_classes_but_clear_no_strange_cell() {
+        let mut screen = screen();
+        for (class, share) in [("lymphocyte", 0.9), ("monocyte", 0.5), (ERYTHROBLAST, 0.4)] {
+            screen.norms.learn(class, &[measures(share)], 1);
+        }
+        for (other, odds, doubt) in [
+            ("monocyte", [1.0, 2.0, 0.0, 0.0, 0.0, 0.0, 0.0], None),
+            ("monocyte", [1.0, 2.0, 0.0, 0.0, 0.0, 0.0, 2.0], Some(Doubt::BlastLike)),
+            (ERYTHROBLAST, [1.0, 6.0, 0.0, 0.0, 0.0, 0.0, 0.0], Some(Doubt::NucleatedRed)),
+        ] {
+            let found = predict_among(["lymphocyte", other], &screen, odds, false);
+            assert_eq!((found.likeliest(), found.doubt), (0, doubt));
         }
     }
 
@@ -227,6 +250,8 @@ mod tests {
             ([1.0, 2.0, 0.0, 0.0, 0.0, 0.0, 0.0], false, Doubt::Unsure),
             ([1.0, 4.0, 0.0, 0.0, 0.0, 0.0, 0.0], true, Doubt::Doublet),
             ([1.0, 4.0, 0.0, 2.0, 0.0, 1.0, 3.0], false, Doubt::BlastLike),
+            // Neither the other class nor the blur would be enough alone.
+            ([1.0, 4.0, 0.0, 1.5, 0.0, 0.0, 0.0], false, Doubt::Blurred),
             ([1.0, 4.0, 6.0, 0.0, 0.0, 0.0, 0.0], false, Doubt::NoCell),
         ] {
             let found = predict(odds, paired);

@@ -34,6 +34,17 @@ impl<'a> Specimen<'a> {
         Raster { side: self.side, pixels: pixels.collect() }
     }
 
+    /// The mean density of the pixels of one level; zero without any.
+    pub fn mean(self, level: u8) -> [f32; 3] {
+        let add = |sums: [u32; 4], pixel: &[u8; 4]| {
+            let terms =
+                [pixel[0], pixel[1], pixel[2], 1].map(|term| u32::from(term) * u32::from(pixel[3] == level));
+            std::array::from_fn(|sum| sums[sum] + terms[sum])
+        };
+        let [red, green, blue, count] = self.pixels.iter().fold([0; 4], add).map(|sum| sum as f32);
+        [red, green, blue].map(|sum| (DENSITY[0] * count + DENSITY[1] * sum) / count.max(1.0))
+    }
+
     pub fn centre(self) -> Point {
         [(self.side - 1) as f32 / 2.0; 2]
     }

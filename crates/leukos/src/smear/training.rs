@@ -8,7 +8,8 @@ use leukos_nn::{Executor, Optimizer, Precision, Rule};
 use serde_json::json;
 
 use super::architecture::Recipe;
-use super::model::{Model, ModelFile};
+use super::input::Preprocessing;
+use super::model::{Card, Model, ModelFile};
 use super::{Architecture, Dataset, Segmenter};
 use crate::{Error, Progress, Result, Skipped};
 
@@ -19,6 +20,7 @@ mod draft_mask;
 mod draws;
 mod examples;
 mod faults;
+mod graft;
 mod lesson;
 mod masked;
 mod precursors;
@@ -33,6 +35,7 @@ mod views;
 use calibration::Calibration;
 use checkpoint::Checkpoint;
 use lesson::Lesson;
+use start::Start;
 
 /// A trained model takes this share of the learning rate that suits new weights.
 const CONTINUED_RATE: f64 = 0.1;
@@ -139,8 +142,8 @@ pub fn train(
     let monitored = Dataset::open_all(&training.monitor, None)?;
     let earlier = ModelFile::open(training.from.as_deref())?;
     let continued = training.from.is_some().then(|| earlier.model()).transpose()?;
-    let known = continued.as_ref().map(|model| model.card.classes.clone());
-    let Model { mut card, mut network, map } = start::start(training, continued, &datasets, progress)?;
+    let Start { model: Model { card, mut network, mut map }, gains_class } =
+        start::start(training, continued, &datasets, progress)?;
     network.freeze_batch_norm(training.freeze_norm || card.architecture == Architecture::CellResnet);
     let inputs: Vec<PathBuf> = datasets
         .iter()
@@ -163,11 +166,9 @@ pub fn train(
             segmenter::train(&datasets, fields.as_deref(), output, training, progress)?
         }
     };
-    let mut lesson =
-        Lesson::prepare(training, (&card, &segmenter), [&datasets, &monitored], output, progress)?;
-    if known.is_some_and(|known| card.classes.iter().any(|class| !known.contains(class))) {
-        lesson.recipe.batch = lesson.recipe.batch.min(NEW_CLASS_BATCH);
-    }
+    let recipe = training.recipe(card.architecture, gains_class);
+    let lesson =
+        Lesson::prepare((training, recipe), (&card, &segmenter), [&datasets, &monitored], output, progress)?;
     progress.note(&format!(
         "Training {} ({} parameters, {}) on {} pictures of {} classes, with {} for validation.",
         card.architecture.name(),
@@ -177,62 +178,51 @@ pub fn train(
         card.classes.len(),
         lesson.validation.len(),
     ));
-    let optimizer = Optimizer::new(lesson.recipe.optimizer, lesson.recipe.weight_decay);
+    let optimizer = Optimizer::new(recipe.optimizer, recipe.weight_decay);
     let mut state =
         Checkpoint::resume_or_start(output, lesson.fingerprint(&network), network, optimizer, progress);
     let rounded = !training.exact_gradients && state.executor.round_gradients();
     for number in state.history.len() + 1..=training.epochs {
         let started = Instant::now();
-        let epoch = lesson.epoch(number, &mut state.executor, &mut state.optimizer)?;
+        let epoch = lesson.epoch(number, &mut state)?;
         let line = format!("{epoch}  ({:.0} s)", started.elapsed().as_secs_f64());
-        state.record(epoch, lesson.recipe.keeps_last);
-        curves::write(output, &state.history, state.best_epoch)?;
-        state.save()?;
+        state.record(epoch, recipe.averaged)?;
+        curves::write(output, &state.history, state.kept_epoch)?;
         progress.note(&line);
     }
 
-    let calibrated = card.screen.is_some().then(|| {
-        let executor = Executor::new(state.best.clone());
+    let mut screen = card.screen.clone();
+    if let (Some(screen), Preprocessing::Centred(centred)) = (&mut screen, card.preprocessing) {
         let mut calibration = Calibration {
             card: &card,
+            centred,
             shelf: &lesson.examples.shelf,
-            executor,
+            executor: Executor::new(state.kept.clone()),
             seed: training.seed,
-            unvaried: lesson.recipe.unvaried,
+            unvaried: recipe.unvaried,
             progress,
         };
-        Ok::<_, Error>((
-            calibration.temperature(&lesson.validation)?,
-            calibration.map(&lesson.learned, map.as_ref())?,
-        ))
-    });
-    let (temperature, map) = calibrated.transpose()?.unzip();
+        map = Some(calibration.fit(screen, [&lesson.learned, &lesson.validation], map.as_ref())?);
+    }
     let record = json!({
         "leukos_version": env!("CARGO_PKG_VERSION"),
         "datasets": datasets.iter().map(|dataset| &dataset.name).collect::<Vec<_>>(),
         "continued": training.from.is_some(), "group": training.group, "seed": training.seed,
         "training_images": lesson.learned.len(), "validation_images": lesson.validation.len(),
-        "recipe": lesson.recipe, "gradients": if rounded { "bfloat16" } else { "float32" },
-        "epochs": training.epochs, "kept_epoch": state.best_epoch,
+        "recipe": recipe, "gradients": if rounded { "bfloat16" } else { "float32" },
+        "epochs": training.epochs, "kept_epoch": state.kept_epoch,
     });
-    let why = if lesson.validation.is_empty() || lesson.recipe.keeps_last {
-        "the last"
-    } else {
-        "the best on validation"
+    let kept = match state.kept_epoch {
+        _ if recipe.averaged => "the mean of the later steps".into(),
+        epoch if lesson.validation.is_empty() => format!("epoch {epoch}, the last,"),
+        epoch => format!("epoch {epoch}, the best on validation,"),
     };
     skipped.retain(|file| !lesson.examples.skipped.contains(file));
     skipped.extend(lesson.examples.skipped);
-    card.training = record;
-    if let Some((screen, temperature)) = card.screen.as_mut().zip(temperature.flatten()) {
-        screen.temperature = temperature;
-    }
     let precision = if map.is_some() { Precision::Half } else { Precision::Single };
-    Model { card, network: state.best.clone(), map }.save(&segmenter, precision, output)?;
-    progress.note(&format!(
-        "Wrote epoch {}, {why}, to {}, and its curves beside it.",
-        state.best_epoch,
-        output.display()
-    ));
+    let card = Card { screen, training: record, ..card };
+    Model { card, network: state.kept.clone(), map }.save(&segmenter, precision, output)?;
+    progress.note(&format!("Wrote {kept} to {}, and its curves beside it.", output.display()));
     state.remove()?;
     if let SegmenterChoice::New { .. } = training.segmenter {
         std::fs::remove_file(segmenter::checkpoint(output)).writing(output)?;
@@ -240,10 +230,10 @@ pub fn train(
     Ok(skipped)
 }
 
-/// Rises to `peak` over the first steps, and falls to zero along a cosine.
-fn learning_rate(peak: f64, step: usize, steps: usize) -> f32 {
+/// Rises to `peak` over the first steps, and falls along the share `arc` of a cosine that ends at zero.
+fn learning_rate(peak: f64, arc: f64, step: usize, steps: usize) -> f32 {
     let done = (step as f64 + 0.5) / steps as f64;
-    (peak * (done / WARM_UP).min(1.0) * (1.0 + (std::f64::consts::PI * done).cos()) / 2.0) as f32
+    (peak * (done / WARM_UP).min(1.0) * (1.0 + (std::f64::consts::PI * done * arc).cos()) / 2.0) as f32
 }
 
 impl Training {
@@ -273,12 +263,13 @@ impl Training {
         })
     }
 
-    fn recipe(&self, architecture: Architecture) -> Recipe {
+    fn recipe(&self, architecture: Architecture, gains_class: bool) -> Recipe {
         let recipe = architecture.recipe(self.optimizer);
         let (rate, unvaried) =
             if self.from.is_some() { (CONTINUED_RATE, CONTINUED_UNVARIED) } else { (1.0, 0.0) };
         Recipe {
             learning_rate: self.learning_rate.unwrap_or(rate * recipe.learning_rate),
+            batch: if gains_class { recipe.batch.min(NEW_CLASS_BATCH) } else { recipe.batch },
             unvaried,
             ..recipe
         }

@@ -7,8 +7,9 @@ use leukos_io::Value;
 
 use crate::mask::{Piece, area};
 use crate::smear::density::{Light, Window, size};
+use crate::smear::morphometry::Measures;
 use crate::smear::raster::{Point, Raster, between, distance, mix};
-use crate::smear::specimen::{CYTOPLASM, NUCLEUS, diameter};
+use crate::smear::specimen::{CYTOPLASM, NUCLEUS, Specimen, diameter};
 use crate::{Mask, Result};
 
 /// Pieces of nucleus under this share of the largest are dropped.
@@ -169,6 +170,11 @@ impl Outline {
         let [first, second] = [self, other].map(|outline| outline.shapes[1].centroid);
         distance(first, second) < self.window.side + other.window.side
             && (holds(self, second) || holds(other, first))
+    }
+
+    /// `specimen` shows this cell.
+    pub(in crate::smear) fn measures(&self, specimen: Specimen) -> Measures {
+        Measures::new(self.shapes.map(|shape| shape.area), specimen.mean(CYTOPLASM), specimen.mean(NUCLEUS))
     }
 
     /// In the order of [`Outline::MEASUREMENTS`].

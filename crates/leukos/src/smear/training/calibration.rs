@@ -1,15 +1,18 @@
-//! After training: the temperature that makes probabilities honest, and the map of embeddings.
+//! After training: the norms of each class, the temperature that makes probabilities honest, and the map of embeddings.
 
 use leukos_nn::{Executor, Outcome, most_likely};
 use leukos_som::{Detector, Scaling, Settings, Threshold};
 use rand::SeedableRng;
 use rand_pcg::Pcg64Mcg;
+use rayon::prelude::*;
 
 use super::draws::{self, Draw};
 use super::examples::Example;
 use super::shelf::Shelf;
+use crate::smear::input::Centred;
 use crate::smear::model::Card;
-use crate::smear::screen::direction;
+use crate::smear::morphometry::{Measures, Norms};
+use crate::smear::screen::{Screen, direction};
 use crate::{Error, Progress, Result};
 
 /// The views that each is fitted on, at most, and for each picture.
@@ -25,6 +28,7 @@ const ROWS_PER_NODE: usize = 8;
 
 pub struct Calibration<'a> {
     pub card: &'a Card,
+    pub centred: Centred,
     pub shelf: &'a Shelf,
     pub executor: Executor,
     pub seed: u64,
@@ -33,9 +37,36 @@ pub struct Calibration<'a> {
     pub progress: &'a dyn Progress,
 }
 
+/// What is known of one view.
+struct Answer {
+    label: usize,
+    logits: Vec<f32>,
+    embedding: Vec<f32>,
+    measures: Measures,
+}
+
 impl Calibration<'_> {
-    /// Varied but unspoiled views, so that a merely different stain counts as usual: each one's label, logits and embedding.
-    fn answers(&mut self, task: &str, examples: &[Example]) -> Result<Vec<(usize, [Vec<f32>; 2])>> {
+    /// Gives `screen` its norms and its temperature, and returns the map.
+    pub fn fit(
+        &mut self,
+        screen: &mut Screen,
+        [learned, validation]: [&[Example]; 2],
+        earlier: Option<&Detector>,
+    ) -> Result<Detector> {
+        let answers = self.answers("Fitting the map", learned)?;
+        for (label, class) in self.card.classes.iter().enumerate() {
+            let views = answers.iter().filter(|answer| answer.label == label).map(|answer| answer.measures);
+            let pictures = learned.iter().filter(|example| example.label == label).count();
+            screen.norms.learn(class, &Vec::from_iter(views), pictures);
+        }
+        if validation.len() >= FEWEST_PICTURES {
+            screen.temperature = self.temperature(&screen.norms, validation)?;
+        }
+        self.map(answers, earlier)
+    }
+
+    /// For varied but unspoiled views, so that a merely different stain counts as usual.
+    fn answers(&mut self, task: &str, examples: &[Example]) -> Result<Vec<Answer>> {
         let count = MOST_VIEWS.min(VIEWS_PER_PICTURE * examples.len());
         let mut views: Vec<Draw> =
             draws::draw(self.card, examples, count, self.unvaried, &mut Pcg64Mcg::seed_from_u64(self.seed))?;
@@ -43,52 +74,53 @@ impl Calibration<'_> {
         self.progress.begin(task, count as u64);
         let mut answers = Vec::new();
         for batch in views.chunks(64) {
-            let fill = draws::filler(self.card, self.shelf, batch)?;
-            answers.extend(batch.iter().map(|view| view.label).zip(self.executor.embed(batch.len(), fill)));
+            let scenes = draws::scenes(self.card, self.centred, self.shelf, batch)?;
+            let outputs = self.executor.embed(batch.len(), |index, values| scenes[index].fill(values));
+            answers.par_extend((batch, scenes, outputs).into_par_iter().map(
+                |(view, scene, [logits, embedding])| Answer {
+                    label: view.label,
+                    logits,
+                    embedding,
+                    measures: scene.measures(),
+                },
+            ));
             self.progress.advance(batch.len() as u64);
         }
         Ok(answers)
     }
 
     /// The one with the least cross-entropy on pictures that were not learned from.
-    pub fn temperature(&mut self, validation: &[Example]) -> Result<Option<f32>> {
-        if validation.len() < FEWEST_PICTURES {
-            return Ok(None);
-        }
-        let (answers, classes) = (self.answers("Calibrating", validation)?, self.card.classes.len());
+    fn temperature(&mut self, norms: &Norms, validation: &[Example]) -> Result<f32> {
+        let answers = self.answers("Calibrating", validation)?;
+        let evidence =
+            Vec::from_iter(answers.iter().map(|answer| norms.evidence(&self.card.classes, answer.measures)));
         let loss = |temperature: f32| {
-            let outcome = |(label, [logits, _]): &(usize, [Vec<f32>; 2])| {
-                Outcome::of(
-                    &logits[..classes].iter().map(|logit| logit / temperature).collect::<Vec<_>>(),
-                    *label,
-                )
+            let outcome = |(answer, evidence): (&Answer, &Vec<f32>)| {
+                let logits =
+                    answer.logits.iter().zip(evidence).map(|(logit, gain)| logit / temperature + gain);
+                Outcome::of(&Vec::from_iter(logits), answer.label)
             };
-            answers.iter().map(outcome).sum::<Outcome>().loss
+            answers.iter().zip(&evidence).map(outcome).sum::<Outcome>().loss
         };
         let temperatures =
             (10..=60).map(|step| step as f32 / 20.0).map(|temperature| (temperature, loss(temperature)));
-        Ok(temperatures.min_by(|a, b| a.1.total_cmp(&b.1)).map(|(temperature, _)| temperature))
+        Ok(temperatures.min_by(|a, b| a.1.total_cmp(&b.1)).map_or(1.0, |(temperature, _)| temperature))
     }
 
-    /// The nodes of an `earlier` map stand in for the classes that `learned` lacks.
-    pub fn map(&mut self, learned: &[Example], earlier: Option<&Detector>) -> Result<Detector> {
-        let answers = self.answers("Fitting the map", learned)?;
-        let mut labels: Vec<String> =
-            answers.iter().map(|(label, _)| self.card.classes[*label].clone()).collect();
-        let mut rows: Vec<f32> =
-            answers.into_iter().flat_map(|(_, [_, embedding])| direction(embedding)).collect();
+    /// The nodes of an `earlier` map stand in for the classes that `answers` lack.
+    fn map(&self, answers: Vec<Answer>, earlier: Option<&Detector>) -> Result<Detector> {
+        let mut labels = Vec::from_iter(answers.iter().map(|answer| self.card.classes[answer.label].clone()));
+        let lacking = Vec::from_iter(self.card.classes.iter().filter(|class| !labels.contains(class)));
+        let mut rows: Vec<f32> = answers.into_iter().flat_map(|answer| direction(answer.embedding)).collect();
         let columns: Vec<String> =
             (0..rows.len() / labels.len()).map(|column| format!("embedding_{column}")).collect();
         if let Some(earlier) = earlier {
             let hits = Vec::from_iter(&earlier.fitting().hits);
-            let is_lacking = |class: &String| {
-                self.card.classes.contains(class)
-                    && learned.iter().all(|example| self.card.classes[example.label] != *class)
-            };
             for (node, prototype) in earlier.prototypes().chunks(columns.len()).enumerate() {
                 let counts: Vec<f32> = hits.iter().map(|(_, hits)| hits[node] as f32).collect();
-                if let Some((class, _)) =
-                    hits.get(most_likely(&counts)).filter(|(class, hits)| hits[node] > 0 && is_lacking(class))
+                if let Some((class, _)) = hits
+                    .get(most_likely(&counts))
+                    .filter(|(class, hits)| hits[node] > 0 && lacking.contains(class))
                 {
                     rows.extend(prototype.repeat(ROWS_PER_NODE));
                     labels.extend(vec![String::clone(class); ROWS_PER_NODE]);

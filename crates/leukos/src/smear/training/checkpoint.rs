@@ -9,15 +9,15 @@ use serde::{Deserialize, Serialize};
 use super::curves::Epoch;
 use crate::{Error, Progress, Result};
 
-/// The best epoch's weights, stored unless they are the last epoch's.
-const BEST: &str = "best";
+/// The model's weights so far, stored unless they are the executor's.
+const KEPT: &str = "kept";
 
 #[derive(Serialize, Deserialize)]
 struct Notes {
     /// Of the pictures, the settings and the first weights.
     fingerprint: u64,
     history: Vec<Epoch>,
-    best_epoch: usize,
+    kept_epoch: usize,
     steps: usize,
 }
 
@@ -27,8 +27,9 @@ pub struct Checkpoint {
     pub executor: Executor,
     pub optimizer: Optimizer,
     pub history: Vec<Epoch>,
-    pub best_epoch: usize,
-    pub best: Network,
+    pub kept_epoch: usize,
+    /// The best epoch's weights, or the mean of the steps' up to the last epoch.
+    pub kept: Network,
 }
 
 impl Checkpoint {
@@ -45,8 +46,8 @@ impl Checkpoint {
             executor: Executor::new(network.clone()),
             optimizer,
             history: Vec::new(),
-            best_epoch: 0,
-            best: network,
+            kept_epoch: 0,
+            kept: network,
         };
         let Ok(bytes) = std::fs::read(&start.path) else { return start };
         if let Ok(Stored::<Notes> { network, mut companions, metadata: notes, .. }) =
@@ -54,14 +55,14 @@ impl Checkpoint {
             && notes.fingerprint == fingerprint
         {
             progress.note(&format!("Resuming after epoch {}.", notes.history.len()));
-            let best = companions.remove(BEST).unwrap_or_else(|| network.clone());
+            let kept = companions.remove(KEPT).unwrap_or_else(|| network.clone());
             let optimizer = start.optimizer.resume(notes.steps, companions.into_values().collect());
             return Self {
                 executor: Executor::new(network),
                 optimizer,
                 history: notes.history,
-                best_epoch: notes.best_epoch,
-                best,
+                kept_epoch: notes.kept_epoch,
+                kept,
                 ..start
             };
         }
@@ -72,26 +73,26 @@ impl Checkpoint {
         start
     }
 
-    /// Adds an epoch that has just ended.
-    pub fn record(&mut self, epoch: Epoch, keeps_last: bool) {
-        if keeps_last || self.history.iter().all(|earlier| epoch.is_as_good_as(earlier)) {
-            (self.best, self.best_epoch) = (self.executor.network().clone(), epoch.number);
+    /// Adds an epoch that has just ended, and saves the state. With `averaged`, the epoch has moved `kept` itself.
+    pub fn record(&mut self, epoch: Epoch, averaged: bool) -> Result<()> {
+        let is_best = !averaged && self.history.iter().all(|earlier| epoch.is_as_good_as(earlier));
+        if is_best {
+            self.kept = self.executor.network().clone();
+        }
+        if is_best || averaged {
+            self.kept_epoch = epoch.number;
         }
         self.history.push(epoch);
-    }
 
-    pub fn save(&self) -> Result<()> {
         let network = self.executor.network().clone();
         let (steps, moments) = self.optimizer.state(&network);
         let moments =
             moments.into_iter().enumerate().map(|(index, moment)| (format!("moment{index}"), moment));
-        let companions = moments
-            .chain((self.best_epoch != self.history.len()).then(|| (BEST.into(), self.best.clone())))
-            .collect();
+        let companions = moments.chain((!is_best).then(|| (KEPT.into(), self.kept.clone()))).collect();
         let metadata = Notes {
             fingerprint: self.fingerprint,
             history: self.history.clone(),
-            best_epoch: self.best_epoch,
+            kept_epoch: self.kept_epoch,
             steps,
         };
         Ok(write_file(

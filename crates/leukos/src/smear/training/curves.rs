@@ -49,7 +49,7 @@ impl fmt::Display for Epoch {
 }
 
 /// Writes `<model>.curves.csv` and `<model>.curves.svg`.
-pub fn write(model: &Path, history: &[Epoch], best_epoch: usize) -> Result<()> {
+pub fn write(model: &Path, history: &[Epoch], kept_epoch: usize) -> Result<()> {
     // Models named `a.v1` and `a.v2` must not share their curves.
     let stem = if extension(model) == "safetensors" { model.with_extension("") } else { model.into() };
     let beside = |format: &str| stem.with_added_extension(format!("curves.{format}"));
@@ -61,7 +61,7 @@ pub fn write(model: &Path, history: &[Epoch], best_epoch: usize) -> Result<()> {
                 score.set.as_str().into(),
                 score.accuracy.into(),
                 score.loss.into(),
-                (epoch.number == best_epoch).into(),
+                (epoch.number == kept_epoch).into(),
             ])?;
         }
     }
@@ -70,7 +70,7 @@ pub fn write(model: &Path, history: &[Epoch], best_epoch: usize) -> Result<()> {
         (score.set.clone(), history.iter().map(|epoch| 100.0 * epoch.scores[index].accuracy).collect())
     };
     let curves: Vec<_> = history[0].scores.iter().enumerate().map(curve).collect();
-    plot::accuracy_curves(&curves, best_epoch).save(&beside("svg"))
+    plot::accuracy_curves(&curves, kept_epoch).save(&beside("svg"))
 }
 
 #[cfg(test)]

@@ -3,11 +3,12 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 
-use leukos_nn::{Executor, Network, Optimizer, Outcome};
+use leukos_nn::{Executor, Network, Outcome};
 use rand::SeedableRng;
 use rand_pcg::Pcg64Mcg;
 use serde_json::json;
 
+use super::checkpoint::Checkpoint;
 use super::curves::{Epoch, Score};
 use super::examples::{Example, Examples};
 use super::split::split;
@@ -19,12 +20,16 @@ use crate::{Error, Progress, Result};
 
 /// Pictures read at once for testing.
 const TEST_BATCH: usize = 64;
+/// The share of steps that the mean of the weights leaves out.
+const UNAVERAGED: f64 = 0.3;
+/// The steps in that mean must differ, so the learning rate goes only this far along its cosine.
+const AVERAGED_ARC: f64 = 0.6;
 
 pub struct Lesson<'a> {
     pub examples: Examples<'a>,
     pub learned: Vec<Example>,
     pub validation: Vec<Example>,
-    pub recipe: Recipe,
+    recipe: Recipe,
     monitored: Vec<(String, Vec<Example>)>,
     card: &'a Card,
     training: &'a Training,
@@ -34,7 +39,7 @@ pub struct Lesson<'a> {
 impl<'a> Lesson<'a> {
     /// Reads the pictures into a temporary file beside `model`, and splits them.
     pub fn prepare(
-        training: &'a Training,
+        (training, recipe): (&'a Training, Recipe),
         (card, segmenter): (&'a Card, &'a Segmenter),
         [datasets, monitored]: [&[Dataset]; 2],
         model: &Path,
@@ -48,16 +53,7 @@ impl<'a> Lesson<'a> {
             Ok((dataset.name.clone(), examples.load(std::slice::from_ref(dataset), &card.classes, progress)?))
         };
         let monitored = monitored.iter().map(load).collect::<Result<_>>()?;
-        Ok(Self {
-            examples,
-            learned,
-            validation,
-            recipe: training.recipe(card.architecture),
-            monitored,
-            card,
-            training,
-            progress,
-        })
+        Ok(Self { examples, learned, validation, recipe, monitored, card, training, progress })
     }
 
     /// Changes with anything that would change the trained model or its curves.
@@ -74,7 +70,7 @@ impl<'a> Lesson<'a> {
     }
 
     /// Learns from the training pictures, then tests on the validation set, if there is one, and the monitored sets.
-    pub fn epoch(&self, number: usize, executor: &mut Executor, optimizer: &mut Optimizer) -> Result<Epoch> {
+    pub fn epoch(&self, number: usize, state: &mut Checkpoint) -> Result<Epoch> {
         let validated = !self.validation.is_empty();
         let monitored = self.monitored.iter().map(|(name, set)| (&**name, set));
         let watched: Vec<_> =
@@ -82,14 +78,17 @@ impl<'a> Lesson<'a> {
         let pictures = draws::epoch_len(self.card, self.learned.len())
             + watched.iter().map(|(_, set)| set.len()).sum::<usize>();
         self.progress.begin(&format!("Epoch {number} of {}", self.training.epochs), pictures as u64);
-        let mut scores = vec![Score::new("training", self.learn(executor, optimizer, number)?)];
+        let mut scores = vec![Score::new("training", self.learn(state, number)?)];
+        let mut mean = self.recipe.averaged.then(|| Executor::new(state.kept.clone()));
+        let executor = mean.as_mut().unwrap_or(&mut state.executor);
         for (name, set) in watched {
             scores.push(Score::new(name, self.test(executor, set)?));
         }
         Ok(Epoch { number, validated, scores })
     }
 
-    fn learn(&self, executor: &mut Executor, optimizer: &mut Optimizer, epoch: usize) -> Result<Outcome> {
+    fn learn(&self, state: &mut Checkpoint, epoch: usize) -> Result<Outcome> {
+        let Checkpoint { executor, optimizer, kept, .. } = state;
         let seed = self.training.seed.rotate_left(32) ^ epoch as u64;
         let count = draws::epoch_len(self.card, self.learned.len());
         let order = draws::draw(
@@ -113,14 +112,13 @@ impl<'a> Lesson<'a> {
                     format!("give a --learning-rate below {}", self.recipe.learning_rate),
                 ));
             }
-            optimizer.step(
-                executor,
-                learning_rate(
-                    self.recipe.learning_rate,
-                    (epoch - 1) * steps + step,
-                    self.training.epochs * steps,
-                ),
-            );
+            let (step, steps) = ((epoch - 1) * steps + step, self.training.epochs * steps);
+            let arc = if self.recipe.averaged { AVERAGED_ARC } else { 1.0 };
+            optimizer.step(executor, learning_rate(self.recipe.learning_rate, arc, step, steps));
+            if self.recipe.averaged {
+                let earlier = step.saturating_sub((UNAVERAGED * steps as f64) as usize);
+                kept.move_towards(executor.network(), 1.0 / (earlier + 1) as f32);
+            }
             self.progress.advance(batch.len() as u64);
             self.progress.check()?;
         }

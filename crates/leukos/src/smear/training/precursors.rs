@@ -20,11 +20,7 @@ pub fn immature(
     random: &mut Pcg64Mcg,
 ) -> Scene {
     let growth = random.random_range(1.0..if of_monocyte { 1.15 } else { 1.5 });
-    let mut scene = Scene::warped(cell, side, pose.step(), |point| {
-        let source = pose.source(point);
-        let away = distance(source, whole.0).max(1e-3);
-        mix(whole.0, source, 1.0 + (growth - 1.0) * (1.0 - 0.55 * whole.1 / away).max(0.0))
-    });
+    let mut scene = Scene::grown(cell, side, pose, whole, growth);
     let diameter = whole.1 / pose.step();
     let (chromatin, evenness, paling) =
         (scene.nucleus(), random.random_range(0.0..0.6), random.random_range(0.8..1.0));

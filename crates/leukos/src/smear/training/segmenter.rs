@@ -111,7 +111,7 @@ impl School<'_> {
             );
             recent +=
                 (losses.iter().sum::<f32>() / BATCH as f32 - recent) / (step + 1).min(steps_per_epoch) as f32;
-            optimizer.step(&mut executor, learning_rate(PEAK_RATE, step, steps));
+            optimizer.step(&mut executor, learning_rate(PEAK_RATE, 1.0, step, steps));
             self.progress.advance(1);
             self.progress.check()?;
         }

@@ -11,13 +11,19 @@ use crate::smear::screen::Screen;
 use crate::smear::{Architecture, Dataset, UNIDENTIFIED, in_order};
 use crate::{Error, Progress, Result};
 
+pub struct Start {
+    pub model: Model,
+    /// Whether a continued model is to learn a class that it did not know.
+    pub gains_class: bool,
+}
+
 /// A continued model keeps its classes and adds the new ones, unless the data share none with it.
 pub fn start(
     training: &Training,
     earlier: Option<Model>,
     datasets: &[Dataset],
     progress: &dyn Progress,
-) -> Result<Model> {
+) -> Result<Start> {
     let architecture = earlier
         .as_ref()
         .map(|earlier| earlier.card.architecture)
@@ -67,11 +73,11 @@ pub fn start(
         Some(path) => pretrained(architecture, description, &path, training.seed)?,
         None => Network::new(description, training.seed).map_err(Error::internal)?,
     };
-    Ok(Model { card, network, map: None })
+    Ok(Start { model: Model { card, network, map: None }, gains_class: false })
 }
 
 /// The last layer keeps what it knew of each class and fault, and starts afresh for a new class.
-fn continued(earlier: Model, classes: Vec<String>, seed: u64, progress: &dyn Progress) -> Result<Model> {
+fn continued(earlier: Model, classes: Vec<String>, seed: u64, progress: &dyn Progress) -> Result<Start> {
     let known = &earlier.card.classes;
     let rows: Vec<Option<usize>> = classes
         .iter()
@@ -79,11 +85,12 @@ fn continued(earlier: Model, classes: Vec<String>, seed: u64, progress: &dyn Pro
         .chain((known.len()..earlier.card.outputs()).map(Some))
         .collect();
     let new: Vec<&str> = classes.iter().filter(|class| !known.contains(class)).map(String::as_str).collect();
-    if !new.is_empty() {
+    let gains_class = !new.is_empty();
+    if gains_class {
         progress.note(&format!("New to the model: {}.", new.join(", ")));
     }
     let network = earlier.network.with_outputs(&rows, seed).map_err(Error::internal)?;
-    Ok(Model { card: Card { classes, ..earlier.card }, network, ..earlier })
+    Ok(Start { model: Model { card: Card { classes, ..earlier.card }, network, ..earlier }, gains_class })
 }
 
 fn pretrained(

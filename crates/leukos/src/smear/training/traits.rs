@@ -11,7 +11,7 @@ use crate::smear::scene::{Dice, Scene};
 
 /// Varies a cell that is `diameter` wide in the ways that leave it a cell of `class`.
 pub fn vary(scene: &mut Scene, class: &str, diameter: f32, random: &mut Pcg64Mcg) {
-    if class == "lymphocyte" && random.random::<f32>() < 0.2 {
+    if class == "lymphocyte" && random.random::<f32>() < 0.1 {
         spread_cytoplasm(scene, diameter, random);
     }
     // The most that the cytoplasm is deepened by, washed with the nucleus's colour, and made bluer (or, below zero, redder).

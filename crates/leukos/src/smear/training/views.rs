@@ -4,29 +4,33 @@ use rand::RngExt;
 use rand::seq::IndexedRandom;
 use rand_pcg::Pcg64Mcg;
 
+use super::graft::Graft;
 use super::{faults, precursors, repaint, traits};
 use crate::smear::Doubt;
 use crate::smear::classes::{ERYTHROBLAST, IMMATURE, PLATELET};
-use crate::smear::density::standardise;
 use crate::smear::input::Centred;
 use crate::smear::model::Card;
 use crate::smear::raster::{Point, distance, mix};
 use crate::smear::scene::{Dice, Pose, Scene, edge};
-use crate::smear::segmenter::outliner;
 use crate::smear::specimen::{CYTOPLASM, Specimen};
 
-/// A fault that can be made of a cell of `class`, at times.
-pub fn fault_for(class: &str, card: &Card, random: &mut Pcg64Mcg) -> Option<Doubt> {
+/// A fault that can be made of a cell of `class`, at times. Precursors are made only if the data `lack` their class.
+pub fn fault_for(
+    class: &str,
+    card: &Card,
+    lack: impl Fn(&str) -> bool,
+    random: &mut Pcg64Mcg,
+) -> Option<Doubt> {
     use Doubt::{BlastLike, Blurred, Doublet, Immature, NoCell, NucleatedRed, Smudged};
     let precursor = match class {
-        "neutrophil" => Some((Immature, IMMATURE, 0.25)),
-        "monocyte" => Some((Immature, IMMATURE, 0.2)),
-        "lymphocyte" => Some((NucleatedRed, ERYTHROBLAST, 0.15)),
+        "neutrophil" => Some((Immature, 0.25)),
+        "monocyte" => Some((Immature, 0.2)),
+        "lymphocyte" => Some((NucleatedRed, 0.15)),
         _ => None,
     };
-    if let Some((fault, real, share)) = precursor
-        && card.screen.as_ref().is_some_and(|screen| screen.faults.contains(&fault))
-        && !card.classes.iter().any(|class| class == real)
+    if let Some((fault, share)) = precursor
+        && fault.precursor().is_some_and(lack)
+        && card.output_of(fault).is_some()
         && random.random_bool(share)
     {
         return Some(fault);
@@ -41,31 +45,39 @@ pub fn fault_for(class: &str, card: &Card, random: &mut Pcg64Mcg) -> Option<Doub
     faults.choose(random).copied().filter(|_| random.random::<f32>() < share)
 }
 
+/// What a view's cell is made of.
+#[derive(Clone, Copy)]
+pub enum Making {
+    /// A cell of its class.
+    Real,
+    /// Another granulocyte, which is to be made a basophil.
+    Basophil,
+    /// The first specimen's cytoplasm, and the second one's nucleus.
+    Graft(&'static Graft),
+}
+
 /// What a view is to show.
 pub struct Subject<'a> {
     pub class: &'a str,
     pub fault: Option<Doubt>,
-    /// The specimen is another granulocyte, which is to be made a basophil.
-    pub made_basophil: bool,
+    pub making: Making,
     /// Otherwise a sound cell keeps the looks of its own laboratory.
     pub varied: bool,
 }
 
-/// Writes the network's input. `other` is some second cell.
-pub fn fill(
+/// `other` is some second cell.
+pub fn view(
     centred: Centred,
     [cell, other]: [Specimen; 2],
-    Subject { class, fault, made_basophil, varied }: Subject,
+    Subject { class, fault, making, varied }: Subject,
     random: &mut Pcg64Mcg,
-    values: &mut [f32],
-) {
+) -> Scene {
     let (side, core) = (centred.side, centred.side as f32 / centred.width);
     let centre = [(); 2].map(|()| (side - 1) as f32 / 2.0 + random.within(0.08 * core));
     let step = random.factor(1.22);
     let pose = Pose::random(cell.centre(), centre, step, 1.12, random);
-    if !varied && !made_basophil && fault.is_none() {
-        let scene = Scene::of(cell, side, pose);
-        return standardise(&scene.densities, scene.nucleus(), values);
+    if !varied && matches!(making, Making::Real) && fault.is_none() {
+        return Scene::of(cell, side, pose);
     }
     let whole = cell.extent(CYTOPLASM);
     let diameter = (whole.1 / step).clamp(0.8 * core, 1.6 * core);
@@ -76,6 +88,7 @@ pub fn fill(
         || (([PLATELET, ERYTHROBLAST].contains(&class) || fault == Some(Doubt::NucleatedRed))
             && random.random_bool(0.7));
     let mut scene = match fault {
+        _ if let Making::Graft(graft) = making => graft.scene([cell, other], side, pose, random),
         Some(Doubt::NoCell) => faults::no_cell(cell, side, whole, core, random),
         Some(Doubt::Doublet) => faults::doublet([cell, other], side, pose, random),
         Some(Doubt::Smudged) => faults::smudge(cell, side, pose, random),
@@ -88,7 +101,7 @@ pub fn fill(
     if class == "neutrophil" && fault.is_none() && random.random_bool(0.05) {
         repaint::part_lobes(&mut scene, centre, diameter, random);
     }
-    if made_basophil {
+    if let Making::Basophil = making {
         traits::granulate(&mut scene, diameter, random);
     } else if !matches!(fault, Some(Doubt::NoCell | Doubt::NucleatedRed)) {
         traits::vary(&mut scene, class, diameter, random);
@@ -113,11 +126,7 @@ pub fn fill(
         4..6 => scene.clip(edge(centre, diameter * random.random_range(0.25..0.7), random)),
         _ => {}
     }
-    if fault == Some(Doubt::NoCell) {
-        outliner::fill(&scene.densities, values)
-    } else {
-        standardise(&scene.densities, scene.nucleus(), values)
-    }
+    scene
 }
 
 /// Less spread, as in the thick part of a film, so that the nucleus fills more of the cell.
