@@ -83,6 +83,15 @@ fn the_learned_nucleus_beats_the_papers() {
 }
 
 #[test]
+fn three_in_four_cells_of_other_laboratories_get_their_class() {
+    let Some(space) = workspace() else { return };
+    for set in ["jtsc", "bccd"] {
+        let accuracy = figure(&space, &format!("$DATA/smear/{set}/crops"), "accuracy");
+        assert!(accuracy >= 0.75, "{set}: {accuracy}");
+    }
+}
+
+#[test]
 fn specks_beside_a_white_cell_are_no_cells() {
     let Some(space) = workspace() else { return };
     space.run("analyze $DATA/smear/jtsc/crops -o run");
