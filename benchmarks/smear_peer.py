@@ -56,6 +56,18 @@ def standardised(density: Array, nucleus: Array) -> Array:
     return np.asarray(cv2.transform(density, np.c_[-3 * scale * mixing, [1.5] * 3]).transpose(2, 0, 1))
 
 
+def sharpened(logits: Array, density: Array) -> Array:
+    red, green, blue = cv2.split(np.square(1 - density / 2))
+    value = np.maximum(np.maximum(red, green), blue)
+    magenta = (value - green) / np.maximum(value, 0.05)
+    (high, low), deviations = np.transpose(
+        [np.ravel(cv2.meanStdDev(magenta, mask=cv2.inRange(logits, *span))) for span in ((2, 1e9), (-7, -2))]
+    ).tolist()
+    contrast = max(high - low, 0)
+    slope = 20 * contrast / (contrast**2 + 20 * (math.hypot(*deviations) ** 2 + 1e-5))
+    return np.asarray(logits + np.clip(slope * (magenta - low - 0.45 * contrast), -3, 3))
+
+
 def merged(spots: list[Spot]) -> list[Spot]:
     cells: list[list[Spot]] = []
     for spot in sorted(spots, key=lambda spot: (spot.platelet, -spot.probability)):
@@ -131,7 +143,8 @@ class Peer:
         green = density[..., 1][self.middle][::5]
         least = np.partition(green, len(green) * 4 // 5)[len(green) * 4 // 5]
         logits = self.run("outliner", standardised(density, self.middle & (density[..., 1] >= least))[None])
-        cell, nucleus = logits.reshape(2, 2, 2, OUTLINED // 2, -1).transpose(2, 3, 0, 4, 1).reshape(2, OUTLINED, -1) > 0
+        logits = logits.reshape(2, 2, 2, OUTLINED // 2, -1).transpose(2, 3, 0, 4, 1).reshape(2, OUTLINED, -1)
+        cell, nucleus = logits[0] > 0, sharpened(logits[1], density) > 0
         count, pieces, sizes, centroids = cv2.connectedComponentsWithStats((cell | nucleus).view(np.uint8))
         largest = 1 + sizes[1:, cv2.CC_STAT_AREA].argmax() if count > 1 else -1
         cell = pieces == largest

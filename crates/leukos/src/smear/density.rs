@@ -163,6 +163,14 @@ impl Light {
     }
 }
 
+/// The second paper's magenta, from 0 to 1, of a pixel under white light.
+#[inline(always)]
+pub fn magenta(densities: [f32; 3]) -> f32 {
+    let [red, green, blue] = densities.map(|density| (1.0 - density / 2.0).powi(2));
+    let value = red.max(green).max(blue);
+    (value - green) / value.max(0.05)
+}
+
 /// Blanks the dark ring of an eyepiece, so that it looks like the picture's edge, and returns where it was.
 pub fn blank_ring(densities: &mut Raster<3>) -> Option<Mask> {
     let (side, is_dark) = (densities.side, |pixel: [f32; 3]| pixel.iter().all(|&density| density > DARK));

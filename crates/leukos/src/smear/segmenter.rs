@@ -11,6 +11,7 @@ use super::density::Window;
 use super::raster::distance;
 use crate::Result;
 
+mod edge;
 pub(super) mod finder;
 mod outline;
 pub(super) mod outliner;

@@ -4,7 +4,7 @@ use image::RgbImage;
 use leukos_nn::{Description, Layer, Pool, Shape};
 
 use super::finder::Spot;
-use super::{Outline, ascend, block, descend, logistic_loss};
+use super::{Outline, ascend, block, descend, edge, logistic_loss};
 use crate::smear::density::{Light, Window, blank_ring, standardise};
 use crate::smear::raster::{Raster, distance, quantile};
 use crate::{Error, Result};
@@ -73,7 +73,9 @@ pub fn outline(network: &Pool, photo: &RgbImage, spot: &Spot) -> Result<Option<O
         fill(&densities, &mut values);
         let logits = network.logits(SIDE, SIDE, &values).map_err(Error::internal)?;
         let pixels = (0..SIDE * SIDE).map(|pixel| [logits[position(pixel)], logits[position(pixel) + 1]]);
-        Ok(Outline::new(photo, window, light, ring, Raster { side: SIDE, pixels: pixels.collect() }))
+        let mut logits = Raster { side: SIDE, pixels: pixels.collect() };
+        edge::sharpen(&densities, &mut logits);
+        Ok(Outline::new(photo, window, light, ring, logits))
     };
     let Some(outline) = draw(first)? else { return Ok(None) };
     let fitted = outline.bounds().scaled(WIDTH);

@@ -8,6 +8,7 @@ use nalgebra::{Matrix3, Vector3};
 
 use crate::Mask;
 use crate::mask::{Piece, area};
+use crate::smear::density::magenta;
 use crate::smear::raster::{Point, Raster, distance, quantile};
 use crate::smear::specimen::{CYTOPLASM, NUCLEUS, OTHER, diameter};
 
@@ -37,11 +38,7 @@ pub fn draft(densities: &Raster<3>, platelet: bool) -> Option<Vec<u8>> {
 /// The surest part of the nucleus, by the paper's magenta, and that of any other white cell.
 fn seeds(smooth: &Raster<3>, platelet: bool) -> Option<(Mask, Mask)> {
     let side = smooth.side;
-    let magenta = smooth.map(|densities| {
-        let colour = densities.map(|density| (1.0 - density / 2.0).powi(2));
-        let value = colour[0].max(colour[1]).max(colour[2]);
-        [(value - colour[1]) / value.max(0.05)]
-    });
+    let magenta = smooth.map(|densities| [magenta(densities)]);
     let offsets: Vec<f32> =
         smooth.points().map(|point| distance(point, smooth.centre()) / side as f32).collect();
     let middle = magenta.pixels.iter().zip(&offsets).filter(|(_, offset)| **offset < 0.15);
