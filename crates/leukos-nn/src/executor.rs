@@ -11,7 +11,7 @@ use crate::kernels::{self, Buffer};
 use crate::network::Parameters;
 use crate::weighted::Weighted;
 use crate::weightless::Weightless;
-use crate::{Layer, Network, Outcome, Tensors, softmax};
+use crate::{Error, Layer, Network, Outcome, Tensors, softmax};
 
 type Fill<'a> = &'a (dyn Fn(usize, &mut [f32]) + Sync);
 
@@ -109,10 +109,21 @@ impl Executor {
         self.rounding.inference
     }
 
-    /// Trades its activations for `spare`, which may be empty or come from a network of the same layers.
-    pub(crate) fn swap_activations(&mut self, spare: &mut Vec<Buffer>) {
-        spare.resize_with(self.activations.len(), Buffer::default);
-        std::mem::swap(&mut self.activations, spare);
+    /// Takes images of another size in inference, and keeps the prepared weights where they still suit.
+    pub(crate) fn resize(&mut self, height: usize, width: usize) -> Result<(), Error> {
+        if !self.network.resize(height, width)? {
+            *self = Self { rounding: self.rounding, ..Self::with_level(self.network.clone(), self.level) };
+        }
+        for (stage, layer) in self.stages.iter_mut().zip(&self.network.description().layers) {
+            match (stage, self.network.geometry(layer)) {
+                (Stage::Weighted(stage), Some(geometry)) => stage.resize(geometry, Mode::Inference),
+                (stage, _) => {
+                    let input = self.network.stored_shape(layer.input);
+                    *stage = Stage::Weightless(Weightless::new(layer, input, self.level));
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Restarts the random numbers that dropout draws.

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use rand::{RngExt, SeedableRng};
 use rand_distr::StandardNormal;
 use rand_pcg::Pcg64Mcg;
+use rayon::prelude::*;
 
 use crate::kernels::{Buffer, Geometry, LANES, Positions};
 use crate::{Activation, Description, Error, Layer, NormKind, Shape};
@@ -128,10 +129,24 @@ impl Network {
         self.description.layers.last().map_or(0, |layer| self.shapes[layer.input].len())
     }
 
-    /// The same weights for images of another size. A dense layer allows that only after average pooling.
-    pub fn resized(&self, height: usize, width: usize) -> Result<Self, Error> {
+    /// Takes images of another size, which a dense layer allows only after average pooling. Says whether
+    /// the weights could stay as they were stored.
+    pub(crate) fn resize(&mut self, height: usize, width: usize) -> Result<bool, Error> {
         let input = Shape { height, width, ..self.description.input };
-        Self::from_tensors(Description { input, ..self.description.clone() }, &self.tensors())
+        let description = Description { input, ..self.description.clone() };
+        let sized = Self { shapes: description.shapes()?, description, parameters: Vec::new() };
+        let stays = self.description.layers.iter().all(|layer| {
+            let storage = |network: &Self| {
+                let algorithm = network.geometry(layer).map(|geometry| geometry.algorithm);
+                (algorithm, layer.weight_shape(network.shapes[layer.input]))
+            };
+            storage(self) == storage(&sized)
+        });
+        *self = match stays {
+            true => Self { parameters: std::mem::take(&mut self.parameters), ..sized },
+            false => Self::from_tensors(sized.description, &self.tensors())?,
+        };
+        Ok(stays)
     }
 
     /// Moves each value by `share` of the way to that of `other`, which has the same layers.
@@ -233,15 +248,26 @@ impl Network {
     fn build(description: Description, loaded: usize, tensors: &Tensors, seed: u64) -> Result<Self, Error> {
         let network = Self { shapes: description.shapes()?, description, parameters: Vec::new() };
         let (mut all, mut random) = (network.zero_parameters(), Pcg64Mcg::seed_from_u64(seed));
-        for (index, (layer, parameters)) in network.description.layers.iter().zip(&mut all).enumerate() {
+        let (layers, (given, drawn)) = (&network.description.layers, all.split_at_mut(loaded));
+        let load = |(layer, parameters): (&Layer, &mut Parameters)| {
             for slot in network.slots(layer) {
                 let stored = &mut **parameters.buffers_mut()[slot.buffer];
-                if index < loaded {
-                    let mut values = slot.find_in(tensors)?.iter();
-                    slot.positions
-                        .iter()
-                        .for_each(|position| stored[position] = values.next().copied().unwrap_or_default());
-                } else if slot.buffer == 0 {
+                let rows = slot.find_in(tensors)?.chunks(slot.positions.offsets.len());
+                for (row, start) in rows.zip(&slot.positions.starts) {
+                    row.iter()
+                        .zip(&slot.positions.offsets)
+                        .for_each(|(&value, offset)| stored[start + offset] = value);
+                }
+            }
+            Ok(())
+        };
+        // Collected in order, so that the error is always the first layer's.
+        let results: Vec<_> = layers.par_iter().zip(given).with_max_len(1).map(load).collect();
+        results.into_iter().collect::<Result<(), Error>>()?;
+        for (layer, parameters) in layers[loaded..].iter().zip(drawn) {
+            for slot in network.slots(layer) {
+                let stored = &mut **parameters.buffers_mut()[slot.buffer];
+                if slot.buffer == 0 {
                     let gain = if layer.activation == Activation::Identity { 1.0 } else { 2.0 };
                     let deviation = (gain / slot.shape[1..].iter().product::<usize>() as f32).sqrt();
                     slot.positions.iter().for_each(|position| {

@@ -63,11 +63,17 @@ impl Weighted {
         }
     }
 
+    /// Takes other sizes, for which the weights are stored alike.
+    pub fn resize(&mut self, geometry: Geometry, mode: Mode) {
+        (self.geometry, self.norm.geometry) = (geometry, geometry);
+        self.convolution.geometry =
+            if self.is_fused(mode) { geometry.for_inference(&self.layer) } else { geometry };
+    }
+
     /// Takes in new parameters.
     pub fn prepare(&mut self, parameters: &Parameters, mode: Mode, rounding: Rounding) {
         self.convolution.in_pairs = rounding.gradients;
-        self.convolution.geometry =
-            if self.is_fused(mode) { self.geometry.for_inference(&self.layer) } else { self.geometry };
+        self.resize(self.geometry, mode);
         let used = self.convolution.geometry;
         let rearranged =
             (used.layout.inputs != self.geometry.layout.inputs).then(|| used.by_tap(&parameters.weights));

@@ -200,6 +200,16 @@ fn other_outputs_keep_the_logits_that_they_name() {
     }
 }
 
+fn agrees_at(pool: &Pool, (description, weights): (&Description, &Weights), shape: Shape, turn: usize) {
+    let image = Images::from_fn(1, shape, |_, y, x, c| ((turn + 3 * y + 5 * x + c) % 7) as f64 / 7.0);
+    let mut values = vec![0.0; shape.len()];
+    image.fill()(0, &mut values);
+    let found = pool.logits(shape.height, shape.width, &values).unwrap();
+    let expected = naive::logits(description, weights, &image, false).concat();
+    assert_eq!(found.len(), expected.len());
+    assert!(found.iter().zip(expected).all(|(found, expected)| (f64::from(*found) - expected).abs() < 1e-4));
+}
+
 #[test]
 fn a_pool_runs_images_of_any_size_from_many_threads() {
     let (description, _) = cases().remove(1);
@@ -207,17 +217,23 @@ fn a_pool_runs_images_of_any_size_from_many_threads() {
     let pool = Pool::new(network);
     (0..200).into_par_iter().for_each(|turn| {
         let shape = Shape { height: 2 + 2 * (turn % 9), width: 2 + 2 * (turn % 11), channels: 3 };
-        let image = Images::from_fn(1, shape, |_, y, x, c| ((turn + 3 * y + 5 * x + c) % 7) as f64 / 7.0);
-        let mut values = vec![0.0; shape.len()];
-        image.fill()(0, &mut values);
-        let found = pool.logits(shape.height, shape.width, &values).unwrap();
-        let expected = naive::logits(&description, &weights, &image, false).concat();
-        assert_eq!(found.len(), expected.len());
-        assert!(
-            found.iter().zip(expected).all(|(found, expected)| (f64::from(*found) - expected).abs() < 1e-4)
-        );
+        agrees_at(&pool, (&description, &weights), shape, turn);
     });
     assert!(pool.logits(3, 3, &[0.0; 27]).is_err(), "an odd size does not fit its upsampled half");
+}
+
+#[test]
+fn a_pool_stores_its_weights_anew_where_a_size_takes_another_algorithm() {
+    let input = Shape { height: 2, width: 2, channels: 3 };
+    let layers =
+        [Layer::convolution("a", 512, 1), Layer::convolution("b", 16, 3), Layer::convolution("c", 2, 1)];
+    let description = Description::sequence(input, layers);
+    let (network, weights, ..) = example(&description, 1);
+    let pool = Pool::new(network);
+    // Over 64 pixels, 512 channels go through Winograd's transforms.
+    for side in [4, 9, 10, 3] {
+        agrees_at(&pool, (&description, &weights), Shape { height: side, width: side, ..input }, side);
+    }
 }
 
 #[test]

@@ -11,7 +11,7 @@ const MOMENTUM: f32 = 0.1;
 /// Its arrays have a row of channels for each image with group norm, and otherwise one row for all.
 pub struct Normalisation {
     kind: Option<NormKind>,
-    geometry: Geometry,
+    pub geometry: Geometry,
     /// Channels that share their statistics.
     group: usize,
     mean: Vec<f64>,
