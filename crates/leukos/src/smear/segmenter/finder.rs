@@ -31,7 +31,7 @@ const TELLING_SIDE: u32 = 120;
 const LARGEST_CROP_SIDE: u32 = 280;
 const SMALLEST_SIDE: u32 = 18;
 /// A large copy goes through the network in tiles, each with a margin that only lends context.
-const TILE: usize = 256;
+const TILE: usize = 512;
 const MARGIN: usize = 32;
 /// Blank pixels around the picture, in which a cut cell's centre may lie.
 const BORDER: usize = 8;
