@@ -62,17 +62,8 @@ impl Norms {
             -spread.ln() - (FREEDOM + 1.0) / 2.0 * (((measure - median) / spread).powi(2) / FREEDOM).ln_1p()
         };
         let of_class = |class: &String| {
-            Some(
-                WEIGHT
-                    * self
-                        .0
-                        .get(class)?
-                        .iter()
-                        .zip(measures)
-                        .zip(LEAST_SPREADS)
-                        .map(log_density)
-                        .sum::<f32>(),
-            )
+            let terms = self.0.get(class)?.iter().zip(measures).zip(LEAST_SPREADS).map(log_density);
+            Some(WEIGHT * terms.sum::<f32>())
         };
         classes.iter().map(of_class).collect::<Option<_>>().unwrap_or_else(|| vec![0.0; classes.len()])
     }
