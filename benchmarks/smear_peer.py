@@ -93,7 +93,8 @@ class Peer:
             json.loads(metadata[key]) for key in ("classes", "preprocessing", "screen")
         )
         precursors = np.isin(self.classes, ["immature_granulocyte", "erythroblast"])
-        self.priors = np.exp(-self.screen["rarity"] * precursors)
+        lymphocytes = np.isin(self.classes, ["lymphocyte"])
+        self.priors = np.exp(self.screen["abundance"] * lymphocytes - self.screen["rarity"] * precursors)
         self.medians, spreads = np.transpose([self.screen["norms"][name] for name in self.classes], (2, 0, 1))
         self.spreads = np.maximum(spreads, [0.05, 0.25, 0.08, 0.08])
         self.middle = np.hypot(*(np.indices((OUTLINED, OUTLINED)) - (OUTLINED - 1) / 2)) < 0.3 * OUTLINED
@@ -163,8 +164,8 @@ class Peer:
         depth = max(nucleus[1], 0.15)
         blueness = (cytoplasm[0] - nucleus[0] / depth * cytoplasm[1]) / (max(cytoplasm[1], 0) + 0.15 * depth)
         measures = [sizes[1] / sizes[0], math.log(1.02 - min(sizes[1] / sizes[2], 1)), blueness, cytoplasm[1] / depth]
-        surprise = np.log(self.spreads) + 2.5 * np.log1p(((measures - self.medians) / self.spreads) ** 2 / 4)
-        return np.asarray(-0.35 * surprise.sum(axis=1))
+        surprise = np.log(self.spreads) + 1.5 * np.log1p(((measures - self.medians) / self.spreads) ** 2 / 2)
+        return np.asarray(-surprise @ [0.5, 0.5, 0.8, 0.5])
 
     def name(self, photo: Array, spot: Spot) -> list[object] | None:
         light = light_of(photo, spot.x, spot.y, 2.9 * spot.diameter)

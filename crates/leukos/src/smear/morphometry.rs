@@ -9,10 +9,10 @@ use serde::{Deserialize, Serialize};
 use super::density::PALEST;
 use super::raster::{mix, quantile};
 
-/// The measures depend on each other, and the network has seen them too, so their evidence counts this much.
-const WEIGHT: f32 = 0.35;
+/// The measures depend on each other, and the network has seen them too, so each one's evidence counts this much.
+const WEIGHTS: [f32; 4] = [0.5, 0.5, 0.8, 0.5];
 /// The degrees of freedom of Student's distribution. With its long tails, one wrong outline overrules nothing.
-const FREEDOM: f32 = 4.0;
+const FREEDOM: f32 = 2.0;
 /// No class is narrower than this in each measure.
 const LEAST_SPREADS: [f32; 4] = [0.05, 0.25, 0.08, 0.08];
 /// Earlier norms count as this many pictures of a class.
@@ -63,7 +63,7 @@ impl Norms {
         };
         let of_class = |class: &String| {
             let terms = self.0.get(class)?.iter().zip(measures).zip(LEAST_SPREADS).map(log_density);
-            Some(WEIGHT * terms.sum::<f32>())
+            Some(terms.zip(WEIGHTS).map(|(term, weight)| weight * term).sum())
         };
         classes.iter().map(of_class).collect::<Option<_>>().unwrap_or_else(|| vec![0.0; classes.len()])
     }
@@ -89,14 +89,12 @@ mod tests {
         norms.learn("c", &[], 0);
         let measures = [0.4, -3.0, 0.0, 1.5];
         let likelihood = |median, spread| {
-            measures
-                .map(|measure| StudentsT::new(median, spread, 4.0).unwrap().ln_pdf(measure))
-                .iter()
-                .sum::<f64>()
+            let terms = measures.map(|measure| StudentsT::new(median, spread, 2.0).unwrap().ln_pdf(measure));
+            0.5 * (terms[0] + terms[1] + terms[3]) + 0.8 * terms[2]
         };
         let measured = Measures(measures.map(|measure| measure as f32));
         let evidence = norms.evidence(&classes[..2], measured);
-        let expected = 0.35 * (likelihood(0.2, 0.3) - likelihood(1.0, 0.6));
+        let expected = likelihood(0.2, 0.3) - likelihood(1.0, 0.6);
         assert!((f64::from(evidence[0] - evidence[1]) - expected).abs() < 0.02, "{evidence:?} {expected}");
         assert_eq!(norms.evidence(&classes, measured), [0.0; 3]);
     }

@@ -50,6 +50,9 @@ pub(super) struct Screen {
     /// The logarithm of how much rarer precursors are in blood than in training.
     #[serde(default)]
     pub rarity: f32,
+    /// The same for how much commoner lymphocytes are than the classes that they are taken for.
+    #[serde(default)]
+    pub abundance: f32,
     #[serde(default)]
     pub norms: Norms,
 }
@@ -100,8 +103,17 @@ impl Screen {
     /// Precursors that are not among `classes` are learned as faults.
     pub fn beside(classes: &[String]) -> Self {
         let lacking = PRECURSORS.into_iter().filter(|(class, _)| !classes.iter().any(|known| known == class));
-        let faults = Doubt::FAULTS.into_iter().chain(lacking.map(|(_, fault)| fault)).collect();
-        Self { faults, temperature: 1.0, least_confidence: 0.6, rarity: 1.8, norms: Norms::default() }
+        let faults = Vec::from_iter(Doubt::FAULTS.into_iter().chain(lacking.map(|(_, fault)| fault)));
+        // Stand-ins catch fewer precursors than real examples do, so low confidence must catch more.
+        let least_confidence = if faults == Doubt::FAULTS { 0.55 } else { 0.6 };
+        Self {
+            faults,
+            temperature: 1.0,
+            least_confidence,
+            rarity: 1.8,
+            abundance: 0.8,
+            norms: Norms::default(),
+        }
     }
 }
 
@@ -124,10 +136,12 @@ impl Prediction {
         let faults = &all[classes.len()..];
         let mut of_classes = screen.norms.evidence(classes, measures);
         of_classes.iter_mut().zip(&logits).for_each(|(sum, logit)| *sum += logit);
-        let precursors = PRECURSORS.map(|(name, _)| classes.iter().position(|class| class == name));
+        let position = |name: &str| classes.iter().position(|class| class == name);
+        let precursors = PRECURSORS.map(|(name, _)| position(name));
         precursors.iter().flatten().for_each(|&class| of_classes[class] -= screen.rarity);
+        position("lymphocyte").into_iter().for_each(|class| of_classes[class] += screen.abundance);
         let probabilities = softmax(&of_classes);
-        // Rarity and measures decide which class is likeliest, but must not earn a strange cell a normal name.
+        // Frequencies and measures decide which class is likeliest, but must not earn a strange cell a normal name.
         let likeliest = most_likely(&probabilities);
         let rivals = precursors.map(|class| {
             class.filter(|_| !precursors.contains(&Some(likeliest))).map_or(0.0, |class| all[class])
@@ -184,7 +198,14 @@ mod tests {
     /// Precursors are four times rarer than in training.
     fn screen() -> Screen {
         let (faults, norms) = (Doubt::FAULTS.into(), Norms::default());
-        Screen { faults, temperature: 2.0, least_confidence: 0.7, rarity: 4.0_f32.ln(), norms }
+        Screen {
+            faults,
+            temperature: 2.0,
+            least_confidence: 0.7,
+            rarity: 4.0_f32.ln(),
+            abundance: 0.0,
+            norms,
+        }
     }
 
     /// A cell whose round nucleus takes this share of it.
@@ -219,6 +240,17 @@ mod tests {
             );
             assert_eq!((found.likeliest(), found.doubt), (likeliest, doubt));
             assert!((found.probabilities[0] - lymphocyte).abs() < 1e-6);
+        }
+    }
+
+    #[test]
+    fn a_lymphocytes_abundance_decides_between_classes_but_clears_no_blast() {
+        let screen = Screen { abundance: 6.0_f32.ln(), ..screen() };
+        for (blast, doubt) in [(0.0, None), (1.0, Some(Doubt::BlastLike))] {
+            let odds = [2.0, 1.0, 0.0, 0.0, 0.0, 0.0, blast];
+            let found = predict_among(["monocyte", "lymphocyte"], &screen, odds, false);
+            assert!((found.probabilities[1] - 0.75).abs() < 1e-6);
+            assert_eq!(found.doubt, doubt);
         }
     }
 
