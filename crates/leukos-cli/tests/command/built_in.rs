@@ -147,8 +147,9 @@ fn adapting_on_a_hundred_cells_halves_the_errors_and_keeps_the_other_classes() {
     let Some(space) = workspace() else { return };
     let mut tables = [(); 2].map(|()| "path,label\n".to_string());
     for (index, file) in pictures("jtsc/crops").iter().enumerate() {
-        tables[usize::from(index % 3 > 0)] +=
-            &format!("{},{}\n", file.display(), file.parent().unwrap().file_name().unwrap().display());
+        let class = file.parent().unwrap().file_name().unwrap();
+        tables[usize::from(index % 3 > 0 || class == "basophil")] +=
+            &format!("{},{}\n", file.display(), class.display());
     }
     space.write("own.csv", &tables[0]);
     space.write("rest.csv", &tables[1]);
@@ -161,6 +162,9 @@ fn adapting_on_a_hundred_cells_halves_the_errors_and_keeps_the_other_classes() {
         share(&immature, |cell| ["immature_granulocyte", "unidentified"].contains(&cell.text("class")))
             >= 0.8
     );
+    let basophils = rows(&space.run("classify $DATA/smear/pbc/basophil --model adapted"));
+    let recall = share(&basophils, |cell| cell.text("likeliest") == "basophil");
+    assert!(recall >= 0.8, "{recall} of a class that it was not shown");
 }
 
 #[test]

@@ -37,8 +37,9 @@ use checkpoint::Checkpoint;
 use lesson::Lesson;
 use start::Start;
 
-/// A trained model takes this share of the learning rate that suits new weights.
-const CONTINUED_RATE: f64 = 0.1;
+/// A trained model takes this share of the learning rate that suits new weights. With more, it would fit the new
+/// laboratory a little better, and forget the classes that it is not shown.
+const CONTINUED_RATE: f64 = 0.3;
 /// It is meant for the laboratory that it continues on, so this share of its views shows the cells as they are.
 const CONTINUED_UNVARIED: f64 = 0.5;
 /// A class that is new to it starts from nothing and needs more steps, so its batches are at most this large.

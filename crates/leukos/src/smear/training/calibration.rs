@@ -1,5 +1,7 @@
 //! After training: the norms of each class, the temperature that makes probabilities honest, and the map of embeddings.
 
+use std::collections::BTreeSet;
+
 use leukos_nn::{Executor, Outcome, most_likely};
 use leukos_som::{Detector, Scaling, Settings, Threshold};
 use rand::SeedableRng;
@@ -71,7 +73,10 @@ impl Calibration<'_> {
         let mut views: Vec<Draw> =
             draws::draw(self.card, examples, count, self.unvaried, &mut Pcg64Mcg::seed_from_u64(self.seed))?;
         views.iter_mut().for_each(|view| view.fault = None);
-        self.progress.begin(task, count as u64);
+        // What was known of a class without pictures is better than its stand-ins.
+        let pictured = BTreeSet::from_iter(examples.iter().map(|example| example.label));
+        views.retain(|view| pictured.contains(&view.label));
+        self.progress.begin(task, views.len() as u64);
         let mut answers = Vec::new();
         for batch in views.chunks(64) {
             let scenes = draws::scenes(self.card, self.centred, self.shelf, batch)?;

@@ -28,6 +28,10 @@ const MOST_VIEWS: usize = 5000;
 const LESSER: [(&str, f64); 3] = [(IMMATURE, 0.45), (ERYTHROBLAST, 0.2), (PLATELET, 0.15)];
 /// Basophils are scarce and come from few patients, so this share is made of other granulocytes.
 const MADE_BASOPHILS: f32 = 0.35;
+/// A hundred cells seldom hold a basophil. Lest a continued model forget them, this share of the granulocytes' views then shows a made one.
+const STAND_IN_BASOPHILS: f64 = 0.2;
+/// The classes that basophils are made of.
+const DONORS: [&str; 2] = ["neutrophil", "eosinophil"];
 /// The pictures that are looked through for a suitable second one.
 const TRIES: usize = 200;
 
@@ -86,9 +90,16 @@ pub fn draw(
     let weights = WeightedIndex::new(examples.iter().map(weight)).map_err(Error::internal)?;
     let lack =
         |name: &str| card.classes.iter().zip(&totals).all(|(class, &total)| class != name || total == 0.0);
+    let lacking_basophil = card.classes.iter().position(|class| class == "basophil" && lack(class));
     let one = |_| {
         let example = &examples[random.sample(&weights)];
         let class = &*card.classes[example.label];
+        if let Some(label) = lacking_basophil
+            && DONORS.contains(&class)
+            && random.random_bool(STAND_IN_BASOPHILS)
+        {
+            return Draw { label, making: Making::Basophil, ..plain(example, random) };
+        }
         let fault = views::fault_for(class, card, lack, random);
         let varied = unvaried == 0.0 || !random.random_bool(unvaried);
         let graft =
@@ -104,9 +115,7 @@ pub fn draw(
             && let Some(host) = find(&|_, class| class == HOST)
         {
             ([host, example], Making::Graft(graft))
-        } else if makes_basophil
-            && let Some(donor) = find(&|_, class| ["neutrophil", "eosinophil"].contains(&class))
-        {
+        } else if makes_basophil && let Some(donor) = find(&|_, class| DONORS.contains(&class)) {
             ([donor, other], Making::Basophil)
         } else {
             ([example, other], Making::Real)
