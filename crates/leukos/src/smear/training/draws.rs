@@ -56,7 +56,7 @@ pub fn epoch_len(card: &Card, pictures: usize) -> usize {
 }
 
 /// The papers' networks see each picture once. The cell network sees the classes evenly, and
-/// within a class each data set by the square root of its size. The share `unvaried` of its views is only turned and moved.
+/// within a class each data set by the square root of its size. The share `unvaried` of its views is not restained.
 pub fn draw(
     card: &Card,
     examples: &[Example],
@@ -91,17 +91,19 @@ pub fn draw(
     let lack =
         |name: &str| card.classes.iter().zip(&totals).all(|(class, &total)| class != name || total == 0.0);
     let lacking_basophil = card.classes.iter().position(|class| class == "basophil" && lack(class));
+    // A model that is fitted to one laboratory grows sure of all its cells, and needs more reminding.
+    let emphasis = if unvaried > 0.0 { 2.0 } else { 1.0 };
     let one = |_| {
         let example = &examples[random.sample(&weights)];
         let class = &*card.classes[example.label];
+        let fault = views::fault_for(class, card, lack, emphasis, random);
+        let varied = unvaried == 0.0 || !random.random_bool(unvaried);
         if let Some(label) = lacking_basophil
             && DONORS.contains(&class)
             && random.random_bool(STAND_IN_BASOPHILS)
         {
-            return Draw { label, making: Making::Basophil, ..plain(example, random) };
+            return Draw { label, making: Making::Basophil, varied, ..plain(example, random) };
         }
-        let fault = views::fault_for(class, card, lack, random);
-        let varied = unvaried == 0.0 || !random.random_bool(unvaried);
         let graft =
             Graft::of(class).filter(|graft| varied && fault.is_none() && random.random_bool(graft.share));
         let makes_basophil = class == "basophil" && random.random::<f32>() < MADE_BASOPHILS;

@@ -11,6 +11,9 @@ use crate::smear::screen::Screen;
 use crate::smear::{Architecture, Dataset, UNIDENTIFIED, in_order};
 use crate::{Error, Progress, Result};
 
+/// A model is surer of all that comes from a laboratory that it is adapted to, of abnormal cells too.
+const ADAPTED_CONFIDENCE: f32 = 0.67;
+
 pub struct Start {
     pub model: Model,
     /// Whether a continued model is to learn a class that it did not know.
@@ -90,7 +93,11 @@ fn continued(earlier: Model, classes: Vec<String>, seed: u64, progress: &dyn Pro
         progress.note(&format!("New to the model: {}.", new.join(", ")));
     }
     let network = earlier.network.with_outputs(&rows, seed).map_err(Error::internal)?;
-    Ok(Start { model: Model { card: Card { classes, ..earlier.card }, network, ..earlier }, gains_class })
+    let screen = earlier.card.screen.map(|screen| Screen { least_confidence: ADAPTED_CONFIDENCE, ..screen });
+    Ok(Start {
+        model: Model { card: Card { classes, screen, ..earlier.card }, network, ..earlier },
+        gains_class,
+    })
 }
 
 fn pretrained(

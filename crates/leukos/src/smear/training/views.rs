@@ -14,11 +14,13 @@ use crate::smear::raster::{Point, distance, mix};
 use crate::smear::scene::{Dice, Pose, Scene, edge};
 use crate::smear::specimen::{CYTOPLASM, Specimen};
 
-/// A fault that can be made of a cell of `class`, at times. Precursors are made only if the data `lack` their class.
+/// A fault that can be made of a cell of `class`, at times. Precursors are made only if the data `lack` their class,
+/// and `emphasis` times as often as usual.
 pub fn fault_for(
     class: &str,
     card: &Card,
     lack: impl Fn(&str) -> bool,
+    emphasis: f64,
     random: &mut Pcg64Mcg,
 ) -> Option<Doubt> {
     use Doubt::{BlastLike, Blurred, Doublet, Immature, NoCell, NucleatedRed, Smudged};
@@ -31,7 +33,7 @@ pub fn fault_for(
     if let Some((fault, share)) = precursor
         && fault.precursor().is_some_and(lack)
         && card.output_of(fault).is_some()
-        && random.random_bool(share)
+        && random.random_bool(emphasis * share)
     {
         return Some(fault);
     }
@@ -61,7 +63,7 @@ pub struct Subject<'a> {
     pub class: &'a str,
     pub fault: Option<Doubt>,
     pub making: Making,
-    /// Otherwise a sound cell keeps the looks of its own laboratory.
+    /// Otherwise it keeps the looks of its own laboratory. So must spoiled cells, or those looks alone would clear a cell.
     pub varied: bool,
 }
 
@@ -76,9 +78,6 @@ pub fn view(
     let centre = [(); 2].map(|()| (side - 1) as f32 / 2.0 + random.within(0.08 * core));
     let step = random.factor(1.22);
     let pose = Pose::random(cell.centre(), centre, step, 1.12, random);
-    if !varied && matches!(making, Making::Real) && fault.is_none() {
-        return Scene::of(cell, side, pose);
-    }
     let whole = cell.extent(CYTOPLASM);
     let diameter = (whole.1 / step).clamp(0.8 * core, 1.6 * core);
     // A lymphocyte makes a blast only by its size among the red cells, so those must stay in sight.
@@ -95,16 +94,27 @@ pub fn view(
         Some(Doubt::BlastLike) => faults::blast(cell, side, pose, core, needs_surroundings, random),
         Some(Doubt::Immature) => precursors::immature(cell, class == "monocyte", side, pose, whole, random),
         Some(Doubt::NucleatedRed) => precursors::nucleated_red(cell, side, pose, whole, random),
-        _ if class != PLATELET && random.random::<f32>() < 0.2 => contracted(cell, side, pose, whole, random),
+        _ if varied && class != PLATELET && random.random::<f32>() < 0.2 => {
+            contracted(cell, side, pose, whole, random)
+        }
         _ => Scene::of(cell, side, pose),
     };
-    if class == "neutrophil" && fault.is_none() && random.random_bool(0.05) {
+    if varied && class == "neutrophil" && fault.is_none() && random.random_bool(0.05) {
         repaint::part_lobes(&mut scene, centre, diameter, random);
     }
     if let Making::Basophil = making {
         traits::granulate(&mut scene, diameter, random);
-    } else if !matches!(fault, Some(Doubt::NoCell | Doubt::NucleatedRed)) {
+    } else if varied && !matches!(fault, Some(Doubt::NoCell | Doubt::NucleatedRed)) {
         traits::vary(&mut scene, class, diameter, random);
+    }
+    let spoil_focus = |scene: &mut Scene, random: &mut Pcg64Mcg| {
+        if fault == Some(Doubt::Blurred) {
+            scene.defocus(diameter * random.random_range(0.06..0.13));
+        }
+    };
+    if !varied {
+        spoil_focus(&mut scene, random);
+        return scene;
     }
     if fault.is_none() && random.random_bool(0.07) {
         let away = (diameter + other.extent(CYTOPLASM).1) / 2.0 * random.random_range(0.95..1.2);
@@ -115,9 +125,7 @@ pub fn view(
         scene.fade_surroundings(0.04 * core, random.within(0.4).max(0.0));
     }
     scene.restain(diameter, random);
-    if fault == Some(Doubt::Blurred) {
-        scene.defocus(diameter * random.random_range(0.06..0.13));
-    }
+    spoil_focus(&mut scene, random);
     scene.rephotograph(diameter, random);
     match random.random_range(0..20) {
         0..4 if !needs_surroundings => {
