@@ -29,6 +29,8 @@ RECIPES = {
     "pbc": "pbc.csv --epochs 6",
 }
 ADAPTED_ON = 100
+ADAPTED_DRAWS = 3
+BLAST_GROWTH = 1.6
 
 
 def trained(name: str, work: Path) -> Path:
@@ -89,6 +91,19 @@ def doubled(picture: outlines.Picture, width: float) -> outlines.Picture:
     return np.hstack([shifts[0][:, : picture.shape[1] // 2], shifts[1][:, picture.shape[1] // 2 :]])
 
 
+def enlarged(model: Path | str, pictures: list[Path]) -> list[dict[str, str]]:
+    """Each cell as large among its red cells as a blast, by another method than training's."""
+    with tempfile.TemporaryDirectory() as masks, tempfile.TemporaryDirectory() as folder:
+        leukos("segment", *pictures, "--crops", "-o", masks)
+        for path in pictures:
+            picture, mask = outlines.read_picture(path), outlines.read_picture(f"{masks}/{path.stem}.png") > 0
+            y, x, _ = np.argwhere(mask).mean(axis=0)
+            zoom, size = cv2.getRotationMatrix2D((x, y), 0, BLAST_GROWTH), picture.shape[1::-1]
+            cell, cover = (cv2.warpAffine(layer.astype(np.float32), zoom, size) for layer in (picture, mask))
+            cv2.imwrite(f"{folder}/{path.stem}.png", (cover * cell + (1 - cover) * picture).astype(np.uint8))
+        return classify(model, [Path(folder)])
+
+
 def spoiled(
     model: Path | str, pictures: list[Path], spoil: Callable[[outlines.Picture, float], Any]
 ) -> list[dict[str, str]]:
@@ -147,6 +162,9 @@ def measure(smears: Path, pbc: Path, work: Path, parts: list[str]) -> None:
                 built_in, elsewhere, lambda picture, width: cv2.GaussianBlur(picture, (0, 0), 0.08 * width)
             ),
             "built-in, JTSC and CellaVision doubled (simulated)": spoiled(built_in, elsewhere, doubled),
+            "built-in, held-out PBC's lymphocytes enlarged (simulated)": enlarged(
+                built_in, [cell for cell in listed(work / "pbc-test.csv") if cell.parent.name == "lymphocyte"]
+            ),
         } | {
             f"Raabin, PBC's {name}": classify(raabin, pictures_in(pbc / name, "*.jpg")) for name in (*rare, "platelet")
         }
@@ -180,9 +198,10 @@ def measure(smears: Path, pbc: Path, work: Path, parts: list[str]) -> None:
                 [cell for name in NORMAL for cell in pictures_in(pbc / name, "[!.]*.jpg")[:400]],
             ),
         ]
-        rows = [
-            [name, *map(percent, adaptation_row(model, pictures, work, 0))] for name, model, pictures in laboratories
-        ]
+        rows = []
+        for name, model, pictures in laboratories:
+            draws = [adaptation_row(model, pictures, work, seed) for seed in range(ADAPTED_DRAWS)]
+            rows.append([name, *map(percent, np.mean(draws, axis=0))])
         print_table("Adapting on 100 cells", [["model and laboratory", "errors before", "after"], *rows])
 
 

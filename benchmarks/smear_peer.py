@@ -167,6 +167,11 @@ class Peer:
         surprise = np.log(self.spreads) + 1.5 * np.log1p(((measures - self.medians) / self.spreads) ** 2 / 2)
         return np.asarray(-surprise @ [0.5, 0.5, 0.8, 0.5])
 
+    def is_small(self, photo: Array, light: Array, centroid: Array, diameter: float) -> bool:
+        copy = cut(photo, light, centroid[0], centroid[1], diameter * 64 / 28, 64)
+        ample, scant = (self.run("finder", copy.transpose(2, 0, 1)[None])[0, 5:] > 0).sum(axis=(1, 2))
+        return bool(ample > 1.5 * scant + 8)
+
     def name(self, photo: Array, spot: Spot) -> list[object] | None:
         light = light_of(photo, spot.x, spot.y, 2.9 * spot.diameter)
         if not (outline := self.outline(photo, light, spot.x, spot.y, 1.45 * spot.diameter, again=True)):
@@ -184,6 +189,8 @@ class Peer:
         views = [image, image[:, ::-1, ::-1].transpose(0, 2, 1), image[:, ::-1].transpose(0, 2, 1), image[:, :, ::-1]]
         logits = self.run("classifier", np.stack(views[: self.input["views"]])).mean(axis=0)
         sizes = step**2 * np.array([area, nucleus.sum(), hull["m00"]])
+        if sizes[1] > sizes[0] / 2 and self.is_small(photo, light, centroid, 2 * math.sqrt(sizes[0] / math.pi)):
+            logits[self.classes.index("immature_granulocyte")] -= 2
         logits = logits[: len(self.classes)] / self.screen["temperature"] + self.evidence(sizes, *colours)
         odds = np.exp(logits - logits.max()) * self.priors
         return [*centroid, self.classes[odds.argmax()], *odds / odds.sum(), *sizes]

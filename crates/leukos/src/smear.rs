@@ -16,6 +16,7 @@ mod scene;
 mod screen;
 mod segmentation;
 mod segmenter;
+mod size;
 mod specimen;
 mod table;
 mod training;

@@ -115,6 +115,27 @@ fn a_model_without_platelets_doubts_what_is_as_small_as_one() {
 }
 
 #[test]
+fn a_lymphocyte_that_is_as_large_as_a_blast_mostly_gets_no_name() {
+    let Some(space) = workspace() else { return };
+    let usual = rows(&space.run("classify $DATA/smear/pbc/lymphocyte"));
+    for (index, cell) in usual.iter().enumerate().step_by(4) {
+        let photo = read_photo(cell.text("source").as_ref()).unwrap();
+        let [centre_x, centre_y, width] = ["x", "y", "cell_diameter_px"].map(|name| cell.number(name) as f32);
+        let enlarged = RgbImage::from_fn(photo.width(), photo.height(), |x, y| {
+            let [right, down] = [(x as f32 - centre_x) / 1.6, (y as f32 - centre_y) / 1.6];
+            imageops::interpolate_bilinear(&photo, centre_x + right, centre_y + down)
+                .filter(|_| right.hypot(down) < 0.52 * width)
+                .unwrap_or(photo[(x, y)])
+        });
+        enlarged.save(space.path(&format!("enlarged/{index}.png"))).unwrap();
+    }
+    let enlarged = rows(&space.run("classify enlarged"));
+    let [before, after] =
+        [&usual, &enlarged].map(|cells| share(cells, |cell| cell.text("class") == "lymphocyte"));
+    assert!(before >= 0.85 && after <= 0.35, "{before} to {after}");
+}
+
+#[test]
 fn a_cell_keeps_its_class_in_a_tight_crop_and_loses_it_out_of_focus() {
     let Some(space) = workspace() else { return };
     let loose = rows(&space.run("classify $DATA/smear/cellavision/crops"));

@@ -10,19 +10,16 @@ use leukos_som::Detector;
 use rayon::prelude::*;
 use serde_json::json;
 
-use super::classes::PLATELET;
 use super::model::{Card, Model, ModelFile};
 use super::morphometry::Measures;
 use super::raster::quantile;
 use super::screen::direction;
+use super::size::Size;
 use super::specimen::Specimen;
 use super::{Architecture, Doubt, Framing, Outline, Prediction, Segmenter};
 use crate::batch::for_each_chunk;
 use crate::{Progress, Result, Skipped};
 
-/// The cell network sees every cell at one size, and would take a blurred lymphocyte for a platelet. So
-/// that class's logit loses this much where the finder, which sees sizes, found a white cell.
-const TOO_LARGE: f32 = 3.0;
 /// A small lymphocyte is at least this share of a monocyte's width.
 const SPECK: f32 = 0.35;
 
@@ -64,7 +61,7 @@ struct Sighting<T> {
     outline: Outline,
     pixels: Vec<[u8; 4]>,
     /// For a model that screens.
-    measures: Option<Measures>,
+    measures: Option<(Measures, Size)>,
     taken: T,
 }
 
@@ -207,11 +204,10 @@ fn sight<T: Send>(
     framing: Framing,
     take: impl Fn(&RgbImage, &Outline) -> Result<T> + Sync,
 ) -> Result<Vec<Sighting<T>>> {
-    let goes_by_size = card.screen.is_some() && !card.classes.iter().any(|class| class == PLATELET);
-    let sighting = |mut outline: Outline| {
-        outline.small |= goes_by_size && segmenter.is_platelet_sized(photo, &outline)?;
+    let sighting = |outline: Outline| {
         let pixels = card.preprocessing.prepare(photo, &outline, framing)?;
-        let measures = card.screen.as_ref().map(|_| outline.measures(Specimen::new(&pixels)));
+        let size = card.screen.as_ref().map(|_| Size::of(&outline, photo, segmenter, card)).transpose()?;
+        let measures = size.map(|size| (outline.measures(Specimen::new(&pixels)), size));
         Ok(Sighting { pixels, measures, taken: take(photo, &outline)?, outline })
     };
     segmenter.cells(photo, framing)?.into_par_iter().map(sighting).collect()
@@ -234,13 +230,11 @@ impl Namer {
             answers.chunks(views).map(|views| direction(mean(views, 1)).collect()).collect();
         let verdicts = self.map.as_ref().map_or(Vec::new(), |map| map.score(&embeddings.concat()));
         let (mut answers, mut verdicts) = (answers.chunks(views).zip(embeddings), verdicts.into_iter());
-        let platelet = card.classes.iter().position(|class| class == PLATELET);
         let mut named = |Sighting { outline, measures, taken, .. }: Sighting<T>| {
             let (views, embedding) = answers.next()?;
             let mut logits = mean(views, 0);
-            let prediction = if let Some((screen, measures)) = card.screen.as_ref().zip(measures) {
-                platelet.filter(|_| !outline.small).into_iter().for_each(|class| logits[class] -= TOO_LARGE);
-                let too_small = (outline.small && platelet.is_none()).then_some(Doubt::Small);
+            let prediction = if let Some((screen, (measures, size))) = card.screen.as_ref().zip(measures) {
+                let too_small = size.weigh(card, &mut logits);
                 let seen = outline.paired.then_some(Doubt::Doublet).or(too_small);
                 Prediction::new((&logits, measures), &card.classes, screen, verdicts.next(), seen)
             } else {

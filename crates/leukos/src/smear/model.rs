@@ -40,8 +40,12 @@ impl Card {
     /// The logit that answers for a fault. A precursor's is that of its class, if the model has it.
     pub fn output_of(&self, fault: Doubt) -> Option<usize> {
         let faults = &self.screen.as_ref()?.faults;
-        let class = self.classes.iter().position(|class| Some(&**class) == fault.precursor());
+        let class = fault.precursor().and_then(|class| self.position(class));
         class.or_else(|| Some(self.classes.len() + faults.iter().position(|&known| known == fault)?))
+    }
+
+    pub fn position(&self, class: &str) -> Option<usize> {
+        self.classes.iter().position(|known| known == class)
     }
 }
 

@@ -119,8 +119,8 @@ impl Segmenter {
         Ok(None)
     }
 
-    pub(super) fn is_platelet_sized(&self, photo: &RgbImage, cell: &Outline) -> Result<bool> {
-        finder::is_platelet_sized(&self.finder, photo, cell.bounds(), cell.light)
+    pub(super) fn is_narrower(&self, photo: &RgbImage, cell: &Outline, width: f32) -> Result<Option<bool>> {
+        finder::is_narrower(&self.finder, photo, cell.bounds(), cell.light, width)
     }
 
     fn outline(&self, photo: &RgbImage, spot: &Spot) -> Result<Option<Outline>> {

@@ -22,8 +22,6 @@ const TOLERATED: [f32; 2] = [11.0, 48.0];
 const MIDDLE: f32 = 24.0;
 /// Once a usual white cell is this wide, the smallest has been seen, and no larger copy is needed.
 const AMPLE: f32 = 30.0;
-/// In such a copy, no white cell is as narrow as this.
-const PLATELET_WIDTH: f32 = 16.0;
 /// Fewer votes come from too few red cells to judge one cell's size by.
 const FEWEST_VOTES: f32 = 8.0;
 /// A smaller copy says too little about the magnification, and a crop needs no larger one.
@@ -123,10 +121,18 @@ pub fn in_crop(network: &Pool, photo: &RgbImage) -> Result<Vec<Spot>> {
     Ok(spots)
 }
 
-/// Whether the red cells around `cell` show it to be little more than half as wide as a usual white cell, or less.
-pub fn is_platelet_sized(network: &Pool, photo: &RgbImage, cell: Window, light: Light) -> Result<bool> {
-    let copy = cell.scaled(SIDE as f32 / PLATELET_WIDTH).cut(photo, SIDE, light.0)?;
-    Ok(is_ample(look(network, &copy, &light.densities())?.1, FEWEST_VOTES))
+/// Whether `cell` is under `width` times as wide as a usual white cell. `None` where the red cells around it do not tell.
+pub fn is_narrower(
+    network: &Pool,
+    photo: &RgbImage,
+    cell: Window,
+    light: Light,
+    width: f32,
+) -> Result<Option<bool>> {
+    let copy = cell.scaled(SIDE as f32 / (width * AMPLE)).cut(photo, SIDE, light.0)?;
+    let (_, [ample, scant]) = look(network, &copy, &light.densities())?;
+    let [narrower, wider] = [[ample, scant], [scant, ample]].map(|votes| is_ample(votes, FEWEST_VOTES));
+    Ok((narrower || wider).then_some(narrower))
 }
 
 fn is_ample([ample, scant]: [f32; 2], fewest: f32) -> bool {

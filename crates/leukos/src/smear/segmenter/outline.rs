@@ -27,7 +27,7 @@ pub struct Outline {
     pub at_edge: bool,
     /// Whether a picture of one cell shows a second one that is as near to its middle.
     pub paired: bool,
-    /// Whether it is as small as a platelet among its red cells.
+    /// Whether the finder took it for a platelet.
     pub(in crate::smear) small: bool,
     pub(in crate::smear) light: Light,
     pub(super) window: Window,
@@ -109,6 +109,10 @@ impl Outline {
         Window { centre: self.centroid(), side: diameter(self.shapes[0].area) }
     }
 
+    pub(in crate::smear) fn nucleus_share(&self) -> f32 {
+        self.shapes[1].area / self.shapes[0].area
+    }
+
     /// Halfway between the cell's and the hull's bounds, which is steadier than either.
     pub(in crate::smear) fn core(&self) -> Window {
         let [cell, _, hull] = self.shapes;
@@ -186,7 +190,7 @@ impl Outline {
             diameter(cell.area).into(),
             cell.eccentricity.into(),
             nucleus_area.into(),
-            (nucleus.area / cell.area).into(),
+            self.nucleus_share().into(),
             nucleus.eccentricity.into(),
             hull_area.into(),
             (hull_area - nucleus_area).into(),

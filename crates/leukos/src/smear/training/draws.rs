@@ -90,7 +90,7 @@ pub fn draw(
     let weights = WeightedIndex::new(examples.iter().map(weight)).map_err(Error::internal)?;
     let lack =
         |name: &str| card.classes.iter().zip(&totals).all(|(class, &total)| class != name || total == 0.0);
-    let lacking_basophil = card.classes.iter().position(|class| class == "basophil" && lack(class));
+    let lacking_basophil = card.position("basophil").filter(|_| lack("basophil"));
     // A model that is fitted to one laboratory grows sure of all its cells, and needs more reminding.
     let emphasis = if unvaried > 0.0 { 2.0 } else { 1.0 };
     let one = |_| {

@@ -77,13 +77,32 @@ pub fn smudge(cell: Specimen, side: usize, pose: Pose, random: &mut Pcg64Mcg) ->
     scene
 }
 
-/// Rounds the nucleus and leaves it a thin blue rim of cytoplasm. `enlarge` also makes the cell larger among the red ones.
+/// A large, compact cell with nucleoli. `enlarge` is for one that is not yet large among the red cells.
 pub fn blast(
     cell: Specimen,
     side: usize,
     pose: Pose,
     core: f32,
     enlarge: bool,
+    random: &mut Pcg64Mcg,
+) -> Scene {
+    let growth = if enlarge { random.random_range(1.45..1.9) } else { random.random_range(1.0..1.3) };
+    compact(cell, side, pose, core, growth, 3, random)
+}
+
+/// A sound lymphocyte in a blast's shape and colours, which leaves only size, chromatin and nucleoli to tell the two apart.
+pub fn small_lymphocyte(cell: Specimen, side: usize, pose: Pose, core: f32, random: &mut Pcg64Mcg) -> Scene {
+    compact(cell, side, pose, core, random.factor(1.15), 0, random)
+}
+
+/// Rounds the nucleus and leaves it a thin blue rim of cytoplasm. `growth` is its size among the red cells, against what it was.
+fn compact(
+    cell: Specimen,
+    side: usize,
+    pose: Pose,
+    core: f32,
+    growth: f32,
+    most_nucleoli: usize,
     random: &mut Pcg64Mcg,
 ) -> Scene {
     let (centre, diameter) = cell.extent(NUCLEUS);
@@ -98,7 +117,6 @@ pub fn blast(
     });
     let (radius, rim) = (0.46 * core, core * random.random_range(0.04..0.11));
     let (rounding, lopsided) = (random.random_range(0.6..0.9), random.random_range(0.0..0.8));
-    let growth = if enlarge { random.random_range(1.45..1.9) } else { random.random_range(1.0..1.3) };
     let (outer_step, turn) = (growth * diameter / (2.0 * radius), random.within(TAU));
     let mut scene = Scene::warped(cell, side, 1.0, |point| {
         let [x, y] = Pose { from: [0.0; 2], ..pose }.source(point);
@@ -118,10 +136,10 @@ pub fn blast(
         (scene.nucleus(), random.random_range(0.3..0.8), random.random_range(0.35..0.7));
     let blue = [nucleus[0] + 0.25 * nucleus[1], nucleus[1], nucleus[2] - 0.1 * nucleus[1]]
         .map(|density| depth * density);
-    let nucleoli = [(); 3].map(|()| {
+    let nucleoli = Vec::from_iter((0..most_nucleoli).map(|_| {
         let away = radius * random.random_range(0.1..0.7);
         (random.around(pose.to, away), radius * random.within(0.28))
-    });
+    }));
     let evenness = random.random_range(0.0..0.4);
     scene.for_each(|_, point, densities, &mut [in_cell, in_nucleus, _]| {
         let nucleolus = nucleoli

@@ -94,6 +94,9 @@ pub fn view(
         Some(Doubt::BlastLike) => faults::blast(cell, side, pose, core, needs_surroundings, random),
         Some(Doubt::Immature) => precursors::immature(cell, class == "monocyte", side, pose, whole, random),
         Some(Doubt::NucleatedRed) => precursors::nucleated_red(cell, side, pose, whole, random),
+        None if varied && class == "lymphocyte" && random.random_bool(0.22) => {
+            faults::small_lymphocyte(cell, side, pose, core, random)
+        }
         _ if varied && class != PLATELET && random.random::<f32>() < 0.2 => {
             contracted(cell, side, pose, whole, random)
         }
