@@ -9,6 +9,9 @@ use super::morphometry::{Measures, Norms};
 
 /// What is no cell with more than this probability is dropped.
 const SPURIOUS: f32 = 0.8;
+/// The probability that a name needs, and what it needs where abnormal cells pass for normal ones more easily.
+const CONFIDENT: f32 = 0.55;
+pub(super) const WARY: f32 = 0.67;
 /// The marrow's cells: each class, and what is said of a cell that may belong to it.
 const PRECURSORS: [(&str, Doubt); 2] = [(IMMATURE, Doubt::Immature), (ERYTHROBLAST, Doubt::NucleatedRed)];
 
@@ -105,7 +108,7 @@ impl Screen {
         let lacking = PRECURSORS.into_iter().filter(|(class, _)| !classes.iter().any(|known| known == class));
         let faults = Vec::from_iter(Doubt::FAULTS.into_iter().chain(lacking.map(|(_, fault)| fault)));
         // Stand-ins catch fewer precursors than real examples do, so low confidence must catch more.
-        let least_confidence = if faults == Doubt::FAULTS { 0.55 } else { 0.6 };
+        let least_confidence = if faults == Doubt::FAULTS { CONFIDENT } else { WARY };
         Self {
             faults,
             temperature: 1.0,

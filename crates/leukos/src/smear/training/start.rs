@@ -7,12 +7,9 @@ use leukos_nn::{Description, Network, read_tensors};
 
 use super::Training;
 use crate::smear::model::{Card, Model};
-use crate::smear::screen::Screen;
+use crate::smear::screen::{Screen, WARY};
 use crate::smear::{Architecture, Dataset, UNIDENTIFIED, in_order};
 use crate::{Error, Progress, Result};
-
-/// A model is surer of all that comes from a laboratory that it is adapted to, of abnormal cells too.
-const ADAPTED_CONFIDENCE: f32 = 0.67;
 
 pub struct Start {
     pub model: Model,
@@ -93,7 +90,8 @@ fn continued(earlier: Model, classes: Vec<String>, seed: u64, progress: &dyn Pro
         progress.note(&format!("New to the model: {}.", new.join(", ")));
     }
     let network = earlier.network.with_outputs(&rows, seed).map_err(Error::internal)?;
-    let screen = earlier.card.screen.map(|screen| Screen { least_confidence: ADAPTED_CONFIDENCE, ..screen });
+    // It grows surer of all that comes from the new laboratory, of abnormal cells too.
+    let screen = earlier.card.screen.map(|screen| Screen { least_confidence: WARY, ..screen });
     Ok(Start {
         model: Model { card: Card { classes, screen, ..earlier.card }, network, ..earlier },
         gains_class,
