@@ -130,14 +130,15 @@ impl Network {
     }
 
     /// Takes images of another size, which a dense layer allows only after average pooling. Says whether
-    /// the weights could stay as they were stored.
+    /// the weights could stay as they were stored and transformed.
     pub(crate) fn resize(&mut self, height: usize, width: usize) -> Result<bool, Error> {
         let input = Shape { height, width, ..self.description.input };
         let description = Description { input, ..self.description.clone() };
         let sized = Self { shapes: description.shapes()?, description, parameters: Vec::new() };
         let stays = self.description.layers.iter().all(|layer| {
             let storage = |network: &Self| {
-                let algorithm = network.geometry(layer).map(|geometry| geometry.algorithm);
+                let algorithm =
+                    network.geometry(layer).map(|geometry| (geometry.algorithm, geometry.strip_rows));
                 (algorithm, layer.weight_shape(network.shapes[layer.input]))
             };
             storage(self) == storage(&sized)

@@ -67,6 +67,7 @@ fn cases() -> Vec<(Description, usize)> {
         Layer::new("f", Operation::AveragePool, 0),
         head(),
     ];
+    let small_tiles = [conv("a", 64, 1).relu(), conv("b", 128, 3).relu(), head()];
     let by_place = [
         conv("a", 18, 3).relu(),
         strided("b", 18, 3).normalised("b.norm").relu(),
@@ -81,6 +82,7 @@ fn cases() -> Vec<(Description, usize)> {
         (Description::sequence(input(23, 18, 5), paper_like), 5),
         (Description::sequence(input(21, 26, 3), strides), 3),
         (branches, 19),
+        (Description::sequence(input(6, 5, 2), small_tiles), 3),
         (
             Description::sequence(
                 input(3, 5, 2),
@@ -232,6 +234,18 @@ fn a_pool_stores_its_weights_anew_where_a_size_takes_another_algorithm() {
     let pool = Pool::new(network);
     // Over 64 pixels, 512 channels go through Winograd's transforms.
     for side in [4, 9, 10, 3] {
+        agrees_at(&pool, (&description, &weights), Shape { height: side, width: side, ..input }, side);
+    }
+}
+
+#[test]
+fn a_pool_transforms_its_weights_anew_where_a_size_takes_other_tiles() {
+    let input = Shape { height: 4, width: 4, channels: 3 };
+    let description =
+        Description::sequence(input, [Layer::convolution("a", 16, 1), Layer::convolution("b", 128, 3)]);
+    let (network, weights, ..) = example(&description, 1);
+    let pool = Pool::new(network);
+    for side in [4, 6, 8, 9] {
         agrees_at(&pool, (&description, &weights), Shape { height: side, width: side, ..input }, side);
     }
 }

@@ -63,7 +63,9 @@ impl Convolution {
     fn strip_rows(&self) -> (usize, usize) {
         let raw = self.geometry.raw;
         match self.geometry.algorithm {
-            Algorithm::Winograd => (raw.width.div_ceil(winograd::TILE), winograd::POINTS),
+            Algorithm::Winograd => {
+                (raw.width.div_ceil(self.geometry.strip_rows), winograd::point_count(self.geometry))
+            }
             _ => (raw.width * raw.height.min(self.geometry.strip_rows), 1),
         }
     }
@@ -115,9 +117,14 @@ impl Convolution {
             winograd::first_layer::transform_weights(self.level, self.geometry, weights, &mut self.winograd);
         }
         if algorithm == Algorithm::Winograd {
-            winograd::transform_weights(self.level, weights, &mut self.winograd);
+            winograd::transform_weights(self.level, self.geometry, weights, &mut self.winograd);
             if for_input_gradient {
-                winograd::transform_weights(self.level, &self.transposed, &mut self.winograd_transposed);
+                winograd::transform_weights(
+                    self.level,
+                    self.geometry,
+                    &self.transposed,
+                    &mut self.winograd_transposed,
+                );
             }
         }
         if for_input_gradient && self.in_pairs && algorithm != Algorithm::Depthwise {
@@ -138,17 +145,21 @@ impl Convolution {
         let whole = |run: usize| fixed::Weights::new(level, layout, run, std::iter::once(weights));
         self.fixed = Some(match algorithm {
             Algorithm::Winograd if layout.bundles == 1 && layout.inputs >= FEWEST_FIXED_INPUTS => {
-                let points = winograd::transform_weights(level, weights, &mut workspace.inputs);
+                let points =
+                    winograd::transform_weights(level, self.geometry, weights, &mut workspace.inputs);
                 fixed::Weights::new(
                     level,
                     layout,
                     layout.inputs,
-                    points.chunks(points.len() / winograd::POINTS),
+                    points.chunks(points.len() / winograd::point_count(self.geometry)),
                 )
             }
             Algorithm::Unfolded if layout.bundles == 1 => whole(layout.inputs),
             // Each window must begin with a pair.
             Algorithm::Direct if stride.is_multiple_of(2) => whole(kernel * input.channels),
+            Algorithm::FirstLayerWinograd if stride.is_multiple_of(2) => {
+                winograd::first_layer::fixed_weights(level, self.geometry, weights, &mut workspace.inputs)
+            }
             _ => return self.prepare(weights, false),
         });
     }
@@ -203,7 +214,8 @@ impl Convolution {
                     |point: usize, rows: usize, inputs: &mut [f32], outputs: &mut [f32]| match fixed {
                         Some(fixed) => fixed.multiply(level, (point, rows), inputs, outputs, None),
                         None => {
-                            let weights = &self.winograd[point * self.winograd.len() / winograd::POINTS..];
+                            let weights = &self.winograd
+                                [point * self.winograd.len() / winograd::point_count(geometry)..];
                             geometry.layout.product(rows).run(level, inputs, weights, outputs)
                         }
                     };
@@ -213,7 +225,7 @@ impl Convolution {
                 level,
                 geometry,
                 strips,
-                [input, &self.winograd],
+                ([input, &self.winograd], fixed),
                 tail,
                 raw,
                 workspace,
@@ -320,7 +332,12 @@ impl Convolution {
     /// Completes a shard's weight gradient.
     pub fn end_shard(&self, weight_gradient: &mut [f32], workspace: &Workspace) {
         if self.geometry.algorithm == Algorithm::Winograd {
-            winograd::restore_weight_gradient(self.level, &workspace.weight_gradient, weight_gradient);
+            winograd::restore_weight_gradient(
+                self.level,
+                self.geometry,
+                &workspace.weight_gradient,
+                weight_gradient,
+            );
         }
     }
 

@@ -7,6 +7,7 @@ use fearless_simd::{Level, dispatch};
 
 use super::gemm::{Product, Units};
 use super::geometry::Strip;
+use super::layout::Layout;
 use super::pairs::{Gradients, pack, pack_rows};
 use super::{Buffer, Geometry, LANES, Tail, Workspace, fixed};
 
@@ -32,6 +33,26 @@ fn band<'a>(
     (band, row_len)
 }
 
+/// The product of weights with the windows of some pixels, each of which covers `rows` rows of a band.
+/// In fixed point, a float holds two values.
+pub fn windows(
+    geometry: Geometry,
+    (layout, is_fixed): (Layout, bool),
+    rows: usize,
+    row_len: usize,
+    pixels: usize,
+) -> Product {
+    let (in_lane, run) = (1 + usize::from(is_fixed), layout.inputs / rows);
+    Product {
+        runs: rows,
+        depth: run,
+        a_row: geometry.stride * geometry.input.channels / in_lane,
+        a_run: row_len / in_lane,
+        b_run: run * layout.panel,
+        ..layout.product(pixels)
+    }
+}
+
 pub fn forward(
     level: Level,
     geometry: Geometry,
@@ -42,22 +63,14 @@ pub fn forward(
     workspace: &mut Workspace,
 ) {
     let Geometry { kernel, stride, layout, .. } = geometry;
-    let (in_lane, layout) = fixed.map_or((1, layout), |fixed| (2, fixed.layout));
-    let (run, fixed) = (layout.inputs / kernel, fixed.map(|fixed| fixed.matrix(0)));
+    let (layout, fixed) = (fixed.map_or(layout, |fixed| fixed.layout), fixed.map(|fixed| fixed.matrix(0)));
     for strip in geometry.block(strips) {
         let (band, row_len) = band(geometry, &strip, input, &mut workspace.inputs);
         if let Some((_, unit)) = fixed {
             // No window is longer than the whole band.
             fixed::pack_rows(level, band, band.len(), unit);
         }
-        let product = Product {
-            runs: kernel,
-            depth: run,
-            a_row: stride * geometry.input.channels / in_lane,
-            a_run: row_len / in_lane,
-            b_run: run * layout.panel,
-            ..layout.product(geometry.raw.width)
-        };
+        let product = windows(geometry, (layout, fixed.is_some()), kernel, row_len, geometry.raw.width);
         for (row, raw) in raw[strip.raw.clone()].chunks_mut(geometry.raw.row_len()).enumerate() {
             let tail = tail.map(|tail| tail.skip(strip.raw.start + row * raw.len()));
             let windows = &band[row * stride * product.a_run..];

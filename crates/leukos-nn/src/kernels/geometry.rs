@@ -13,7 +13,7 @@ pub enum Algorithm {
     Winograd,
     Depthwise,
     Direct,
-    /// Takes the place of `Direct` in inference, for 3×3 kernels.
+    /// Takes the place of `Direct` in inference, for the usual kernels.
     FirstLayerWinograd,
     Unfolded,
 }
@@ -85,6 +85,11 @@ impl Geometry {
             Algorithm::Winograd => Layout::new(stored.channels / bundles, raw.channels, bundles),
             _ => Layout::new(kernel * kernel * stored.channels / bundles, raw.channels, bundles),
         };
+        let strip_rows = if algorithm == Algorithm::Winograd {
+            winograd::tile_for(raw, layer.pool)
+        } else {
+            winograd::TILE
+        };
         Some(Self {
             input: stored,
             raw,
@@ -92,7 +97,7 @@ impl Geometry {
             kernel,
             stride,
             pool: layer.pool,
-            strip_rows: winograd::TILE,
+            strip_rows,
             algorithm,
             layout,
         })
@@ -103,8 +108,10 @@ impl Geometry {
     pub fn for_inference(self, layer: &Layer) -> Self {
         let column = |shape: Shape| Shape { height: shape.height * shape.width, width: 1, ..shape };
         let (algorithm, strip_rows) = match (self.algorithm, self.kernel, self.stride) {
-            (Algorithm::Direct, 3, 1) => (Algorithm::FirstLayerWinograd, winograd::TILE),
-            (Algorithm::Winograd | Algorithm::Unfolded, 3, 1) => (Algorithm::Winograd, winograd::TILE),
+            (Algorithm::Direct, ..) if let Some(rows) = winograd::first_layer::strip_rows(self) => {
+                (Algorithm::FirstLayerWinograd, rows)
+            }
+            (Algorithm::Winograd | Algorithm::Unfolded, 3, 1) => (Algorithm::Winograd, self.strip_rows),
             (algorithm, ..) => (algorithm, 1 + usize::from(self.pool)),
         };
         let taps =

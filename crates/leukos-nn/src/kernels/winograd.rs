@@ -2,7 +2,7 @@
 //!
 //! A 4×4 tile of output is `Aᵀ [(G w Gᵀ) ⊙ (Bᵀ x B)] A`. Summed over channels, each of the 36
 //! points is one matrix product across a block's tiles. The gradients run the same steps in reverse
-//! with the matrices transposed.
+//! with the matrices transposed. A small image that 3×3 tiles fit better takes those, with 25 points.
 
 use std::ops::Range;
 
@@ -13,12 +13,43 @@ use super::geometry::Strip;
 use super::pairs::Gradients;
 use super::tail::Vector;
 use super::{Buffer, Geometry, LANES, Tail, Workspace};
+use crate::Shape;
 
 pub mod first_layer;
 mod transforms;
 
-use transforms::{At, Bt, G, Matrix, SPAN, Transposed, transform};
-pub use transforms::{POINTS, TILE};
+pub use transforms::TILE;
+use transforms::{At, Bt, G, Matrix, SMALL_TILE, Transposed, transform};
+
+/// With fewer channels, the transforms outweigh the products that small tiles save.
+const SMALL_TILE_CHANNELS: usize = 128;
+
+/// Evaluates `work` with the side of the geometry's tiles, and of the squares that they read, as constants.
+macro_rules! with_tile {
+    ($geometry:expr, $tile:ident, $span:ident => $work:expr) => {
+        if $geometry.strip_rows == SMALL_TILE {
+            const $tile: usize = SMALL_TILE;
+            const $span: usize = $tile + 2;
+            $work
+        } else {
+            const $tile: usize = TILE;
+            const $span: usize = $tile + 2;
+            $work
+        }
+    };
+}
+
+/// The side of the tiles that cover `raw` with the fewest products. Pooling needs an even one.
+pub fn tile_for(raw: Shape, pool: bool) -> usize {
+    let products = |tile: usize| raw.height.div_ceil(tile) * raw.width.div_ceil(tile) * (tile + 2).pow(2);
+    let gains = raw.channels >= SMALL_TILE_CHANNELS && products(SMALL_TILE) < products(TILE);
+    if gains && !pool { SMALL_TILE } else { TILE }
+}
+
+/// The matrices that a layer's weights become.
+pub fn point_count(geometry: Geometry) -> usize {
+    (geometry.strip_rows + 2).pow(2)
+}
 
 /// Floats between two points' matrices. The extra vector keeps them in different cache sets.
 fn plane_len(values: usize) -> usize {
@@ -39,7 +70,7 @@ struct Tiles {
 impl Tiles {
     /// The input's tiles and the output's.
     fn of(geometry: Geometry, strips: &Range<usize>) -> [Self; 2] {
-        let across = geometry.raw.width.div_ceil(TILE);
+        let across = geometry.raw.width.div_ceil(geometry.strip_rows);
         [geometry.input, geometry.raw].map(|shape| Self {
             across,
             count: across * strips.len(),
@@ -54,7 +85,7 @@ impl Tiles {
     /// Transforms the `N`×`N` squares along one strip into `points`. A square starts `margin` pixels
     /// left of its tile, and whatever lies outside `rows` is zero.
     #[inline(always)]
-    fn gather<S: Simd, M: Matrix<SPAN, N>, const N: usize>(
+    fn gather<S: Simd, M: Matrix<SPAN, N>, const SPAN: usize, const N: usize>(
         self,
         simd: S,
         rows: [&[f32]; N],
@@ -62,10 +93,11 @@ impl Tiles {
         points: &mut [f32],
     ) {
         let (points, plane) = (points.as_chunks_mut().0, self.plane_len() / LANES);
-        let (margin, mut half) = ((N - TILE) / 2, [[f32x16::splat(simd, 0.0); N]; SPAN]);
+        let (side, mut half) = (SPAN - 2, [[f32x16::splat(simd, 0.0); N]; SPAN]);
+        let margin = (N - side) / 2;
         for tile in 0..self.across {
             for vector in 0..self.vectors {
-                let from = (tile * TILE * self.vectors + vector).wrapping_sub(margin * self.vectors);
+                let from = (tile * side * self.vectors + vector).wrapping_sub(margin * self.vectors);
                 let to = (strip * self.across + tile) * self.vectors + vector;
                 transform::<S, M, SPAN, N>(
                     simd,
@@ -85,7 +117,7 @@ impl Tiles {
     /// The reverse of `gather`: writes each square into the `rows` of `image`, as `combine` makes it from
     /// the new value, the old one, and its `[position, channel]`.
     #[inline(always)]
-    fn scatter<S: Simd, M: Matrix<N, SPAN>, const N: usize>(
+    fn scatter<S: Simd, M: Matrix<N, SPAN>, const N: usize, const SPAN: usize>(
         self,
         simd: S,
         points: &[f32],
@@ -96,11 +128,12 @@ impl Tiles {
     ) {
         let (points, plane) = (points.as_chunks().0, self.plane_len() / LANES);
         let (image, rows) = (image.as_chunks_mut().0, rows.map(|row| (row.start / LANES, row.len() / LANES)));
-        let (margin, mut half) = ((N - TILE) / 2, [[f32x16::splat(simd, 0.0); SPAN]; N]);
+        let (side, mut half) = (SPAN - 2, [[f32x16::splat(simd, 0.0); SPAN]; N]);
+        let margin = (N - side) / 2;
         for tile in 0..self.across {
             for vector in 0..self.vectors {
                 let from = (strip * self.across + tile) * self.vectors + vector;
-                let to = (tile * TILE * self.vectors + vector).wrapping_sub(margin * self.vectors);
+                let to = (tile * side * self.vectors + vector).wrapping_sub(margin * self.vectors);
                 transform::<S, M, N, SPAN>(
                     simd,
                     &mut half,
@@ -120,7 +153,7 @@ impl Tiles {
     }
 }
 
-fn input_rows(geometry: Geometry, strip: &Strip) -> [Range<usize>; SPAN] {
+fn input_rows<const SPAN: usize>(geometry: Geometry, strip: &Strip) -> [Range<usize>; SPAN] {
     std::array::from_fn(|row| geometry.input_row(strip.image, strip.rows.start + row))
 }
 
@@ -130,7 +163,7 @@ fn fetch(values: &[f32]) {
 }
 
 /// Rows below the image are empty.
-fn raw_rows(geometry: Geometry, strip: &Strip) -> [Range<usize>; TILE] {
+fn raw_rows<const SIDE: usize>(geometry: Geometry, strip: &Strip) -> [Range<usize>; SIDE] {
     let start = |row: usize| strip.raw.end.min(strip.raw.start + row * geometry.raw.row_len());
     std::array::from_fn(|row| start(row)..start(row + 1))
 }
@@ -143,24 +176,28 @@ fn transform_input<'a>(
     points: &'a mut Buffer,
 ) -> &'a mut [f32] {
     let [tiles, _] = Tiles::of(geometry, &strips);
-    let points = points.resized(POINTS * tiles.plane_len());
+    let points = points.resized(point_count(geometry) * tiles.plane_len());
     for (index, strip) in geometry.block(strips).enumerate() {
-        let rows = input_rows(geometry, &strip).map(|row| &input[row]);
-        rows.into_iter().for_each(fetch);
-        dispatch!(level, simd => tiles.gather::<_, Bt, SPAN>(simd, rows, index, points));
+        with_tile!(geometry, SIDE, SPAN => {
+            let rows = input_rows(geometry, &strip).map(|row| &input[row]);
+            rows.into_iter().for_each(fetch);
+            dispatch!(level, simd => tiles.gather::<_, Bt, SPAN, SPAN>(simd, rows, index, points));
+        });
     }
     points
 }
 
-/// The three matrices of each of the 36 points.
+/// The three matrices of each point.
 fn points_of<'a>(
+    geometry: Geometry,
     [a, b]: [&'a [f32]; 2],
     c: &'a mut [f32],
 ) -> impl Iterator<Item = ([&'a [f32]; 2], &'a mut [f32])> {
-    a.chunks(a.len() / POINTS)
-        .zip(b.chunks(b.len() / POINTS))
+    let count = point_count(geometry);
+    a.chunks(a.len() / count)
+        .zip(b.chunks(b.len() / count))
         .map(Into::into)
-        .zip(c.chunks_mut(c.len() / POINTS))
+        .zip(c.chunks_mut(c.len() / count))
 }
 
 /// Transforms every vector of a stack of `C`×`C` planes into one of `R`×`R` planes.
@@ -185,14 +222,28 @@ fn transform_planes<S: Simd, M: Matrix<R, C>, const R: usize, const C: usize>(
     }
 }
 
-pub fn transform_weights<'a>(level: Level, weights: &[f32], points: &'a mut Buffer) -> &'a [f32] {
-    let points = points.resized(POINTS * plane_len(weights.len() / 9));
-    dispatch!(level, simd => transform_planes::<_, G, SPAN, 3>(simd, weights, points));
+pub fn transform_weights<'a>(
+    level: Level,
+    geometry: Geometry,
+    weights: &[f32],
+    points: &'a mut Buffer,
+) -> &'a [f32] {
+    let points = points.resized(point_count(geometry) * plane_len(weights.len() / 9));
+    with_tile!(geometry, SIDE, SPAN => {
+        dispatch!(level, simd => transform_planes::<_, G, SPAN, 3>(simd, weights, points))
+    });
     points
 }
 
-pub fn restore_weight_gradient(level: Level, points: &[f32], weight_gradient: &mut [f32]) {
-    dispatch!(level, simd => transform_planes::<_, Transposed<G>, 3, SPAN>(simd, points, weight_gradient));
+pub fn restore_weight_gradient(
+    level: Level,
+    geometry: Geometry,
+    points: &[f32],
+    weight_gradient: &mut [f32],
+) {
+    with_tile!(geometry, SIDE, SPAN => {
+        dispatch!(level, simd => transform_planes::<_, Transposed<G>, 3, SPAN>(simd, points, weight_gradient))
+    });
 }
 
 /// `multiply(point, rows, inputs, outputs)` is the product with one point's weights.
@@ -207,7 +258,7 @@ pub fn forward(
 ) {
     let [inputs, outputs] = Tiles::of(geometry, &strips);
     let input_points = transform_input(level, geometry, strips.clone(), input, &mut workspace.inputs);
-    let points = workspace.outputs.resized(POINTS * outputs.plane_len());
+    let points = workspace.outputs.resized(point_count(geometry) * outputs.plane_len());
     let all =
         input_points.chunks_mut(inputs.plane_len()).zip(points.chunks_mut(outputs.plane_len())).enumerate();
     let multiply =
@@ -219,14 +270,29 @@ pub fn forward(
         all.for_each(multiply);
     }
     for (index, strip) in geometry.block(strips).enumerate() {
-        let rows = raw_rows(geometry, &strip);
+        store(level, geometry, outputs, (index, &strip), points, tail, raw);
+    }
+}
+
+/// Transforms the points of a block's strip into raw values.
+fn store(
+    level: Level,
+    geometry: Geometry,
+    tiles: Tiles,
+    (index, strip): (usize, &Strip),
+    points: &[f32],
+    tail: Option<&Tail>,
+    raw: &mut [f32],
+) {
+    with_tile!(geometry, SIDE, SPAN => {
+        let rows = raw_rows(geometry, strip);
         dispatch!(level, simd => match tail {
-            None => outputs.scatter::<_, At, TILE>(simd, points, index, rows, raw, #[inline(always)] |value, _, _| value),
-            Some(tail) => outputs.scatter::<_, At, TILE>(simd, points, index, rows, raw, #[inline(always)] |value, _, [position, channel]| {
+            None => tiles.scatter::<_, At, SIDE, SPAN>(simd, points, index, rows, raw, #[inline(always)] |value, _, _| value),
+            Some(tail) => tiles.scatter::<_, At, SIDE, SPAN>(simd, points, index, rows, raw, #[inline(always)] |value, _, [position, channel]| {
                 tail.of_channel(simd, channel).apply(value, position)
             }),
-        });
-    }
+        })
+    });
 }
 
 /// Sums into the workspace, from the shard's first strip on.
@@ -239,14 +305,16 @@ pub fn add_weight_gradient(
     workspace: &mut Workspace,
 ) {
     let ([_, outputs], level) = (Tiles::of(geometry, &strips), gradients.level);
-    let points = workspace.outputs.resized(POINTS * outputs.plane_len());
+    let points = workspace.outputs.resized(point_count(geometry) * outputs.plane_len());
     for (index, strip) in geometry.block(strips.clone()).enumerate() {
-        let rows = raw_rows(geometry, &strip).map(|row| &raw_gradient[row]);
-        dispatch!(level, simd => outputs.gather::<_, Transposed<At>, TILE>(simd, rows, index, points));
+        with_tile!(geometry, SIDE, SPAN => {
+            let rows = raw_rows(geometry, &strip).map(|row| &raw_gradient[row]);
+            dispatch!(level, simd => outputs.gather::<_, Transposed<At>, SPAN, SIDE>(simd, rows, index, points));
+        });
     }
     let input_points = transform_input(level, geometry, strips.clone(), input, &mut workspace.inputs);
-    let sums = workspace.weight_gradient.resized(POINTS * plane_len(geometry.layout.len()));
-    for (factors, sums) in points_of([input_points, points], sums) {
+    let sums = workspace.weight_gradient.resized(point_count(geometry) * plane_len(geometry.layout.len()));
+    for (factors, sums) in points_of(geometry, [input_points, points], sums) {
         gradients.of_weights(outputs.count, factors, strips.start > 0, sums, &mut workspace.packed);
     }
 }
@@ -262,13 +330,15 @@ pub fn add_input_gradient(
 ) {
     let [inputs, _] = Tiles::of(geometry, &strips);
     let points = &mut *workspace.inputs;
-    for (factors, sums) in points_of([&workspace.outputs, transposed], points) {
+    for (factors, sums) in points_of(geometry, [&workspace.outputs, transposed], points) {
         gradients.of_inputs(inputs.count, factors, false, sums, &mut workspace.packed);
     }
     for (index, strip) in geometry.block(strips).enumerate() {
-        let rows = input_rows(geometry, &strip);
-        dispatch!(gradients.level, simd => inputs.scatter::<_, Transposed<Bt>, SPAN>(
-            simd, points, index, rows, input_gradient, #[inline(always)] |value, sum, _| value + f32x16::load_array_ref(simd, sum)
-        ));
+        with_tile!(geometry, SIDE, SPAN => {
+            let rows = input_rows(geometry, &strip);
+            dispatch!(gradients.level, simd => inputs.scatter::<_, Transposed<Bt>, SPAN, SPAN>(
+                simd, points, index, rows, input_gradient, #[inline(always)] |value, sum, _| value + f32x16::load_array_ref(simd, sum)
+            ));
+        });
     }
 }

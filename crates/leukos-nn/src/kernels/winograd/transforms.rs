@@ -1,10 +1,11 @@
-//! The matrices of F(4, 3), and products with them on vectors of channels.
+//! The matrices of F(4, 3), F(3, 3) and F(3, 4), and products with them on vectors of channels.
 
 use fearless_simd::{f32x16, prelude::*};
 
 pub const TILE: usize = 4;
 pub const SPAN: usize = TILE + 2;
-pub const POINTS: usize = SPAN * SPAN;
+pub const SMALL_TILE: usize = 3;
+pub const SMALL_SPAN: usize = SMALL_TILE + 2;
 
 /// A constant matrix. As a type, it lets the compiler drop the zeros and ones.
 pub trait Matrix<const ROWS: usize, const COLUMNS: usize> {
@@ -22,6 +23,15 @@ impl Matrix<SPAN, SPAN> for Bt {
         [0.0, 4.0, 0.0, -5.0, 0.0, 1.0],
     ];
 }
+impl Matrix<SMALL_SPAN, SMALL_SPAN> for Bt {
+    const VALUES: [[f32; SMALL_SPAN]; SMALL_SPAN] = [
+        [2.0, -1.0, -2.0, 1.0, 0.0],
+        [0.0, -2.0, -1.0, 1.0, 0.0],
+        [0.0, 2.0, -3.0, 1.0, 0.0],
+        [0.0, -1.0, 0.0, 1.0, 0.0],
+        [0.0, 2.0, -1.0, -2.0, 1.0],
+    ];
+}
 
 pub struct G;
 impl Matrix<SPAN, 3> for G {
@@ -34,6 +44,25 @@ impl Matrix<SPAN, 3> for G {
         [0.0, 0.0, 1.0],
     ];
 }
+impl Matrix<SMALL_SPAN, 3> for G {
+    const VALUES: [[f32; 3]; SMALL_SPAN] = [
+        [1.0 / 2.0, 0.0, 0.0],
+        [-1.0 / 2.0, -1.0 / 2.0, -1.0 / 2.0],
+        [-1.0 / 6.0, 1.0 / 6.0, -1.0 / 6.0],
+        [1.0 / 6.0, 1.0 / 3.0, 2.0 / 3.0],
+        [0.0, 0.0, 1.0],
+    ];
+}
+impl Matrix<SPAN, 4> for G {
+    const VALUES: [[f32; 4]; SPAN] = [
+        [1.0 / 4.0, 0.0, 0.0, 0.0],
+        [-1.0 / 6.0, -1.0 / 6.0, -1.0 / 6.0, -1.0 / 6.0],
+        [-1.0 / 6.0, 1.0 / 6.0, -1.0 / 6.0, 1.0 / 6.0],
+        [1.0 / 24.0, 1.0 / 12.0, 1.0 / 6.0, 1.0 / 3.0],
+        [1.0 / 24.0, -1.0 / 12.0, 1.0 / 6.0, -1.0 / 3.0],
+        [0.0, 0.0, 0.0, 1.0],
+    ];
+}
 
 pub struct At;
 impl Matrix<TILE, SPAN> for At {
@@ -43,6 +72,14 @@ impl Matrix<TILE, SPAN> for At {
         [0.0, 1.0, 1.0, 4.0, 4.0, 0.0],
         [0.0, 1.0, -1.0, 8.0, -8.0, 1.0],
     ];
+}
+impl Matrix<SMALL_TILE, SMALL_SPAN> for At {
+    const VALUES: [[f32; SMALL_SPAN]; SMALL_TILE] =
+        [[1.0, 1.0, 1.0, 1.0, 0.0], [0.0, 1.0, -1.0, 2.0, 0.0], [0.0, 1.0, 1.0, 4.0, 1.0]];
+}
+impl Matrix<SMALL_TILE, SPAN> for At {
+    const VALUES: [[f32; SPAN]; SMALL_TILE] =
+        [[1.0, 1.0, 1.0, 1.0, 1.0, 0.0], [0.0, 1.0, -1.0, 2.0, -2.0, 0.0], [0.0, 1.0, 1.0, 4.0, 4.0, 1.0]];
 }
 
 pub struct Transposed<M>(M);
