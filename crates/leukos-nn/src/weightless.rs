@@ -1,12 +1,14 @@
 //! The layers without weights: pooling, upsampling and dropout.
 
-use fearless_simd::{Level, dispatch};
+use std::ops::Range;
+
+use fearless_simd::{Level, dispatch, f32x16, prelude::*};
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 use rayon::prelude::*;
 
 use crate::executor::Destination;
-use crate::kernels::add;
+use crate::kernels::{LANES, add};
 use crate::{Layer, Operation, Shape};
 
 pub struct Weightless {
@@ -28,14 +30,15 @@ impl Weightless {
         let channels = self.input.channels;
         match (self.operation, seed) {
             (Operation::MaxPool { kernel, stride }, _) => {
-                output.par_chunks_mut(self.output.row_len()).enumerate().with_min_len(4).for_each(|(row, output)| {
+                let rows = output.par_chunks_mut(self.output.row_len()).enumerate().with_min_len(4);
+                rows.for_each_init(Vec::new, |line, (row, output)| {
                     let image = &input[row / self.output.height * self.input.len()..];
-                    output.fill(f32::NEG_INFINITY);
-                    dispatch!(self.level, _ => for (column, largest) in output.chunks_exact_mut(channels).enumerate() {
-                        for start in self.window(kernel, [row % self.output.height * stride, column * stride]) {
-                            for (largest, &value) in largest.as_chunks_mut::<16>().0.iter_mut().zip(image[start..].as_chunks::<16>().0) {
-                                *largest = std::array::from_fn(|lane| if value[lane] > largest[lane] { value[lane] } else { largest[lane] });
-                            }
+                    let rows = around(kernel, row % self.output.height * stride, self.input.height);
+                    line.resize(self.input.row_len(), 0.0);
+                    dispatch!(self.level, simd => {
+                        largest(simd, image, rows, line);
+                        for (column, output) in output.chunks_exact_mut(channels).enumerate() {
+                            largest(simd, line, around(kernel, column * stride, self.input.width), output);
                         }
                     });
                 });
@@ -142,10 +145,27 @@ impl Weightless {
     /// Where each pixel of the window around `[row, column]` starts within an image.
     #[inline(always)]
     fn window(&self, kernel: usize, [row, column]: [usize; 2]) -> impl Iterator<Item = usize> {
-        let around =
-            |centre: usize, side: usize| centre.saturating_sub(kernel / 2)..side.min(centre + kernel / 2 + 1);
-        let (columns, Shape { width, channels, .. }) = (around(column, self.input.width), self.input);
-        around(row, self.input.height)
+        let (columns, Shape { width, channels, .. }) = (around(kernel, column, self.input.width), self.input);
+        around(kernel, row, self.input.height)
             .flat_map(move |row| columns.clone().map(move |column| (row * width + column) * channels))
+    }
+}
+
+/// The places under a kernel, on an axis of `side` places.
+#[inline(always)]
+fn around(kernel: usize, centre: usize, side: usize) -> Range<usize> {
+    centre.saturating_sub(kernel / 2)..side.min(centre + kernel / 2 + 1)
+}
+
+/// The largest in each column of some rows of `matrix`, which are as long as `output`.
+#[inline(always)]
+fn largest<S: Simd>(simd: S, matrix: &[f32], rows: Range<usize>, output: &mut [f32]) {
+    let (matrix, len) = (matrix.as_chunks::<LANES>().0, output.len() / LANES);
+    for (column, output) in output.as_chunks_mut().0.iter_mut().enumerate() {
+        let mut largest = f32x16::splat(simd, f32::NEG_INFINITY);
+        for row in rows.clone() {
+            largest = largest.max(f32x16::load_array_ref(simd, &matrix[row * len + column]));
+        }
+        largest.store_array(output);
     }
 }

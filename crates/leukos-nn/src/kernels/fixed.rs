@@ -40,22 +40,31 @@ fn scale_and_unit(squares: f32) -> [f32; 2] {
 
 /// Packs each row, of whole vectors, into its own first half. The next float takes the row's unit, times `unit`.
 pub fn pack_rows(level: Level, rows: &mut [f32], row_len: usize, unit: f32) {
-    dispatch!(level, simd => for row in rows.chunks_exact_mut(row_len) {
-        let mut squares = f32x16::splat(simd, 0.0);
-        for values in row.as_chunks().0 {
-            let values = f32x16::load_array_ref(simd, values);
-            squares = values.mul_add(values, squares);
-        }
-        let [scale, own_unit] = scale_and_unit(squares.reduce_sum());
-        for vector in 0..row_len / LANES {
-            let values = row.as_chunks::<LANES>().0[vector];
-            let mut integers = [0; LANES];
-            for lane in 0..LANES {
-                integers[lane] = integer(values[lane], scale);
+    dispatch!(level, simd => for rows in rows.chunks_mut(LANES * row_len) {
+        // Several rows at once, or each would wait for its own root and division.
+        let (mut scales, mut units) = ([0.0; LANES], [0.0; LANES]);
+        for (sum, row) in scales.iter_mut().zip(rows.chunks(row_len)) {
+            let mut squares = f32x16::splat(simd, 0.0);
+            for values in row.as_chunks().0 {
+                let values = f32x16::load_array_ref(simd, values);
+                squares = values.mul_add(values, squares);
             }
-            row.as_chunks_mut::<{ LANES / 2 }>().0[vector] = bytemuck::cast(integers);
+            *sum = squares.reduce_sum();
         }
-        row[row_len / 2] = unit * own_unit;
+        for row in 0..LANES {
+            [scales[row], units[row]] = scale_and_unit(scales[row]);
+        }
+        for ((row, scale), own_unit) in rows.chunks_mut(row_len).zip(scales).zip(units) {
+            for vector in 0..row.len() / LANES {
+                let values = row.as_chunks::<LANES>().0[vector];
+                let mut integers = [0; LANES];
+                for lane in 0..LANES {
+                    integers[lane] = integer(values[lane], scale);
+                }
+                row.as_chunks_mut::<{ LANES / 2 }>().0[vector] = bytemuck::cast(integers);
+            }
+            row[row_len / 2] = unit * own_unit;
+        }
     });
 }
 

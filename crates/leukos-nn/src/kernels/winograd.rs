@@ -270,6 +270,9 @@ pub fn forward(
         all.for_each(multiply);
     }
     for (index, strip) in geometry.block(strips).enumerate() {
+        if let Some(residual) = tail.and_then(|tail| tail.residual.as_flattened().get(strip.raw.clone())) {
+            fetch(residual);
+        }
         store(level, geometry, outputs, (index, &strip), points, tail, raw);
     }
 }

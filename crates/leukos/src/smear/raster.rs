@@ -84,7 +84,7 @@ impl<const N: usize> Raster<N> {
     /// The mean of the pixels, each with a weight; zero without any weight.
     pub fn mean(&self, weights: impl Iterator<Item = f32>) -> [f32; N] {
         let (mut sums, mut total) = ([0.0; N], 1e-6);
-        for (pixel, weight) in self.pixels.iter().zip(weights) {
+        for (pixel, weight) in self.pixels.iter().zip(weights).filter(|&(_, weight)| weight != 0.0) {
             sums = std::array::from_fn(|channel| sums[channel] + weight * pixel[channel]);
             total += weight;
         }

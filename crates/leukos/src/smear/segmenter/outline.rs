@@ -122,26 +122,36 @@ impl Outline {
         }
     }
 
-    /// 255 on the nucleus, 128 on the cytoplasm and 0 elsewhere, where some columns and rows of the picture cross.
+    /// 255 on the nucleus, 128 on the cytoplasm and 0 elsewhere, where some ascending columns and rows of the picture cross.
     fn levels_at(&self, [columns, rows]: [&[f32]; 2]) -> Vec<u8> {
-        let side = self.logits.side;
-        let on_grid = |axis: usize, place: f32| {
-            let place = self.window.to_grid(side, [place; 2])[axis];
-            (-0.5..=side as f32 - 0.5).contains(&place).then(|| between(side, place))
-        };
-        let columns: Vec<_> = columns.iter().map(|&x| on_grid(0, x)).collect();
-        let (mut levels, mut line) = (vec![0; columns.len() * rows.len()], Vec::new());
+        let (side, on_grid) = (self.logits.side, |axis: usize, place: f32| {
+            self.window.to_grid(self.logits.side, [place; 2])[axis]
+        });
+        let (columns, ends) =
+            (Vec::from_iter(columns.iter().map(|&x| on_grid(0, x))), [-0.5, side as f32 - 0.5]);
+        // Where the columns pass the grid's left edge, each later pixel's centre, and the right edge.
+        let marks = [ends[0]].into_iter().chain((1..side).map(|x| x as f32)).chain([ends[1]]);
+        let starts = Vec::from_iter(marks.map(|mark| columns.partition_point(|&x| x < mark)));
+        let (mut levels, mut coarse) = (vec![0; columns.len() * rows.len()], Vec::new());
         for (levels, &y) in levels.chunks_mut(columns.len().max(1)).zip(rows) {
-            let Some((top, bottom, down)) = on_grid(1, y) else { continue };
+            if !(ends[0]..ends[1]).contains(&on_grid(1, y)) {
+                continue;
+            }
+            let (top, bottom, down) = between(side, on_grid(1, y));
             let [top, bottom] = [top, bottom].map(|row| &self.logits.pixels[row * side..][..side]);
-            line.clear();
-            line.extend(top.iter().zip(bottom).map(|(&top, &bottom)| mix(top, bottom, down)));
-            for (level, column) in levels.iter_mut().zip(&columns) {
-                *level = match column.map(|(left, right, across)| mix(line[left], line[right], across)) {
-                    Some([_, nucleus]) if nucleus > 0.0 => NUCLEUS,
-                    Some([cell, _]) if cell > 0.0 => CYTOPLASM,
-                    _ => 0,
-                };
+            coarse.clear();
+            coarse.extend(top.iter().zip(bottom).map(|(&top, &bottom)| level(mix(top, bottom, down))));
+            // Only between two pixels of different levels is there anything to interpolate.
+            let mut next = 0;
+            for run in coarse.chunk_by(|a, b| a == b) {
+                let first = starts[next];
+                next += run.len();
+                levels[first..starts[next - 1]].fill(run[0]);
+                for column in starts[next - 1]..starts[next] {
+                    let (left, right, across) = between(side, columns[column]);
+                    let [left, right] = [left, right].map(|x| mix(top[x], bottom[x], down));
+                    levels[column] = level(mix(left, right, across));
+                }
             }
         }
         levels
@@ -200,6 +210,11 @@ impl Outline {
     }
 }
 
+#[inline(always)]
+fn level([cell, nucleus]: [f32; 2]) -> u8 {
+    (NUCLEUS * u8::from(nucleus > 0.0)).max(CYTOPLASM * u8::from(cell > 0.0))
+}
+
 /// Takes one channel's logits below zero outside `pieces`, and returns their mask.
 fn keep(logits: &mut Raster<2>, channel: usize, pieces: &[Piece]) -> Mask {
     let mask = Mask::of_pieces(logits.side, logits.side, pieces);
@@ -222,4 +237,36 @@ fn is_cut(cell: &Mask, is_blind: impl Fn(Point) -> bool) -> bool {
         }
     }
     blind as f32 > CUT * boundary as f32
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+
+    #[test]
+    fn levels_are_those_of_the_interpolated_logits_at_any_magnification() {
+        let mut random = rand_pcg::Pcg64Mcg::seed_from_u64(3);
+        let window = Window { centre: [40.0, 30.0], side: 50.0 };
+        for _ in 0..40 {
+            let logits =
+                Raster::from_fn(24, |_| [(); 2].map(|()| random.random_range(-1.0..1.3))).blurred(1.0);
+            let outline =
+                Outline::new(&RgbImage::new(90, 90), window, Light([255; 3]), None, logits).unwrap();
+            let seen = Window {
+                centre: [random.random_range(0.0..80.0), 33.3],
+                side: random.random_range(9.0..120.0),
+            };
+            let grid = random.random_range(1..90);
+            let expected = Raster::from_fn(grid, |point| window.to_grid(24, seen.to_photo(grid, point)))
+                .pixels
+                .into_iter()
+                .map(|point| {
+                    let inside = point.iter().all(|place| (-0.5..23.5).contains(place));
+                    if inside { level(outline.logits.at(point)) } else { 0 }
+                });
+            assert_eq!(outline.levels(seen, grid), Vec::from_iter(expected));
+        }
+    }
 }
