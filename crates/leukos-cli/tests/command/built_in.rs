@@ -130,8 +130,8 @@ fn a_lymphocyte_that_is_as_large_as_a_blast_mostly_gets_no_name() {
         enlarged.save(space.path(&format!("enlarged/{index}.png"))).unwrap();
     }
     let enlarged = rows(&space.run("classify enlarged"));
-    let [before, after] =
-        [&usual, &enlarged].map(|cells| share(cells, |cell| cell.text("class") == "lymphocyte"));
+    let before = share(&usual, |cell| cell.text("class") == "lymphocyte");
+    let after = share(&enlarged, |cell| cell.text("class") != "unidentified");
     assert!(before >= 0.85 && after <= 0.35, "{before} to {after}");
 }
 

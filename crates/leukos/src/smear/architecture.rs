@@ -38,6 +38,8 @@ pub(super) struct Recipe {
     pub label_smoothing: f32,
     /// The share of the cell network's views that keep the looks of their laboratory.
     pub unvaried: f64,
+    /// How many times as often as usual it is shown stand-ins for the precursors that its data lack.
+    pub stand_ins: f64,
     /// Whether the model is the mean of the later steps' weights, rather than the best epoch. Steps that
     /// do equally well on validation do very differently in other laboratories.
     pub averaged: bool,
@@ -128,7 +130,16 @@ impl Architecture {
             _ => (16, 0.0),
         };
         let averaged = self == Self::CellResnet;
-        Recipe { optimizer, learning_rate, weight_decay, batch, label_smoothing, unvaried: 0.0, averaged }
+        Recipe {
+            optimizer,
+            learning_rate,
+            weight_decay,
+            batch,
+            label_smoothing,
+            unvaried: 0.0,
+            stand_ins: 1.0,
+            averaged,
+        }
     }
 
     fn papers_network(self, classes: usize) -> Description {

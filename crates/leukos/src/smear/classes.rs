@@ -32,6 +32,10 @@ pub(crate) fn known_class(label: &str) -> Option<&'static str> {
         .map(|(class, _)| *class)
 }
 
+pub(super) fn position(classes: &[String], class: &str) -> Option<usize> {
+    classes.iter().position(|known| known == class)
+}
+
 /// Whether it counts in a differential. Unidentified cells do.
 pub(crate) fn is_white(class: &str) -> bool {
     ![PLATELET, ERYTHROBLAST, crate::review::REJECTED].contains(&class)

@@ -12,16 +12,12 @@ use serde_json::json;
 
 use super::model::{Card, Model, ModelFile};
 use super::morphometry::Measures;
-use super::raster::quantile;
 use super::screen::direction;
-use super::size::Size;
+use super::size::{Size, without_specks};
 use super::specimen::Specimen;
 use super::{Architecture, Doubt, Framing, Outline, Prediction, Segmenter};
 use crate::batch::for_each_chunk;
 use crate::{Progress, Result, Skipped};
-
-/// A small lymphocyte is at least this share of a monocyte's width.
-const SPECK: f32 = 0.35;
 
 /// A model, ready to find, outline and name cells.
 ///
@@ -247,13 +243,4 @@ impl Namer {
             .map(|cells| without_specks(cells.into_iter().filter_map(&mut named).collect()))
             .collect()
     }
-}
-
-/// Drops what has no name, and is too small beside the picture's named cells to be a white cell.
-fn without_specks<T>(mut cells: Vec<(Cell, T)>) -> Vec<(Cell, T)> {
-    let (width, is_named) =
-        (|cell: &Cell| cell.outline.bounds().side, |cell: &Cell| cell.prediction.doubt.is_none());
-    let usual = quantile(cells.iter().filter(|(cell, _)| is_named(cell)).map(|(cell, _)| width(cell)), 0.5);
-    cells.retain(|(cell, _)| is_named(cell) || width(cell) >= SPECK * usual);
-    cells
 }

@@ -45,7 +45,7 @@ impl Card {
     }
 
     pub fn position(&self, class: &str) -> Option<usize> {
-        self.classes.iter().position(|known| known == class)
+        super::classes::position(&self.classes, class)
     }
 }
 

@@ -4,7 +4,7 @@ use leukos_nn::{most_likely, softmax};
 use leukos_som::{Hit, Verdict};
 use serde::{Deserialize, Serialize};
 
-use super::classes::{ERYTHROBLAST, IMMATURE};
+use super::classes::{ERYTHROBLAST, IMMATURE, position};
 use super::morphometry::{Measures, Norms};
 
 /// What is no cell with more than this probability is dropped.
@@ -105,7 +105,7 @@ impl Doubt {
 impl Screen {
     /// Precursors that are not among `classes` are learned as faults.
     pub fn beside(classes: &[String]) -> Self {
-        let lacking = PRECURSORS.into_iter().filter(|(class, _)| !classes.iter().any(|known| known == class));
+        let lacking = PRECURSORS.into_iter().filter(|(class, _)| position(classes, class).is_none());
         let faults = Vec::from_iter(Doubt::FAULTS.into_iter().chain(lacking.map(|(_, fault)| fault)));
         // Stand-ins catch fewer precursors than real examples do, so low confidence must catch more.
         let least_confidence = if faults == Doubt::FAULTS { CONFIDENT } else { WARY };
@@ -139,10 +139,9 @@ impl Prediction {
         let faults = &all[classes.len()..];
         let mut of_classes = screen.norms.evidence(classes, measures);
         of_classes.iter_mut().zip(&logits).for_each(|(sum, logit)| *sum += logit);
-        let position = |name: &str| classes.iter().position(|class| class == name);
-        let precursors = PRECURSORS.map(|(name, _)| position(name));
+        let precursors = PRECURSORS.map(|(name, _)| position(classes, name));
         precursors.iter().flatten().for_each(|&class| of_classes[class] -= screen.rarity);
-        position("lymphocyte").into_iter().for_each(|class| of_classes[class] += screen.abundance);
+        position(classes, "lymphocyte").into_iter().for_each(|class| of_classes[class] += screen.abundance);
         let probabilities = softmax(&of_classes);
         // Frequencies and measures decide which class is likeliest, but must not earn a strange cell a normal name.
         let likeliest = most_likely(&probabilities);

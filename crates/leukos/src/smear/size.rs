@@ -1,11 +1,12 @@
-//! A cell's size among its red cells. The cell network sees every cell at one width, and so hardly knows it.
+//! A cell's size among its neighbours. The cell network sees every cell at one width, and so hardly knows it.
 
 use image::RgbImage;
 use leukos_nn::most_likely;
 
 use super::classes::{IMMATURE, PLATELET};
 use super::model::Card;
-use super::{Doubt, Outline, Segmenter};
+use super::raster::quantile;
+use super::{Cell, Doubt, Outline, Segmenter};
 use crate::Result;
 
 /// Widths against that of a usual white cell: no white cell is as narrow as the first, and most lymphocytes are narrower than the second.
@@ -15,6 +16,8 @@ const LYMPHOCYTE_WIDTH: f32 = 28.0 / 30.0;
 const COMPACT: f32 = 0.5;
 /// A crop of fewer diameters shows so few red cells that any cell may seem large.
 const TELLING_CROP: f32 = 1.8;
+/// A small lymphocyte is at least this share of a monocyte's width.
+const SPECK: f32 = 0.35;
 /// The logits that a platelet loses for being as large as a white cell, and that the other sizes are worth.
 const TOO_LARGE: f32 = 3.0;
 const EVIDENCE: f32 = 2.0;
@@ -63,4 +66,13 @@ impl Size {
         }
         None
     }
+}
+
+/// Drops what has no name, and is too small beside the picture's named cells to be a white cell.
+pub fn without_specks<T>(mut cells: Vec<(Cell, T)>) -> Vec<(Cell, T)> {
+    let (width, is_named) =
+        (|cell: &Cell| cell.outline.bounds().side, |cell: &Cell| cell.prediction.doubt.is_none());
+    let usual = quantile(cells.iter().filter(|(cell, _)| is_named(cell)).map(|(cell, _)| width(cell)), 0.5);
+    cells.retain(|(cell, _)| is_named(cell) || width(cell) >= SPECK * usual);
+    cells
 }

@@ -42,6 +42,8 @@ use start::Start;
 const CONTINUED_RATE: f64 = 0.3;
 /// It is meant for the laboratory that it continues on, so this share of its views shows the cells as they are.
 const CONTINUED_UNVARIED: f64 = 0.5;
+/// It grows sure of all that laboratory's cells, and needs more reminding of abnormal ones.
+const CONTINUED_STAND_INS: f64 = 2.0;
 /// A class that is new to it starts from nothing and needs more steps, so its batches are at most this large.
 const NEW_CLASS_BATCH: usize = 32;
 /// The share of all steps over which the learning rate rises from zero.
@@ -200,7 +202,7 @@ pub fn train(
             shelf: &lesson.examples.shelf,
             executor: Executor::new(state.kept.clone()),
             seed: training.seed,
-            unvaried: recipe.unvaried,
+            recipe,
             progress,
         };
         map = Some(calibration.fit(screen, [&lesson.learned, &lesson.validation], map.as_ref())?);
@@ -266,13 +268,14 @@ impl Training {
 
     fn recipe(&self, architecture: Architecture, gains_class: bool) -> Recipe {
         let recipe = architecture.recipe(self.optimizer);
-        let (rate, unvaried) =
-            if self.from.is_some() { (CONTINUED_RATE, CONTINUED_UNVARIED) } else { (1.0, 0.0) };
-        Recipe {
-            learning_rate: self.learning_rate.unwrap_or(rate * recipe.learning_rate),
+        let continued = Recipe {
+            learning_rate: CONTINUED_RATE * recipe.learning_rate,
             batch: if gains_class { recipe.batch.min(NEW_CLASS_BATCH) } else { recipe.batch },
-            unvaried,
+            unvaried: CONTINUED_UNVARIED,
+            stand_ins: CONTINUED_STAND_INS,
             ..recipe
-        }
+        };
+        let recipe = if self.from.is_some() { continued } else { recipe };
+        Recipe { learning_rate: self.learning_rate.unwrap_or(recipe.learning_rate), ..recipe }
     }
 }

@@ -11,6 +11,7 @@ use rayon::prelude::*;
 use super::draws::{self, Draw};
 use super::examples::Example;
 use super::shelf::Shelf;
+use crate::smear::architecture::Recipe;
 use crate::smear::input::Centred;
 use crate::smear::model::Card;
 use crate::smear::morphometry::{Measures, Norms};
@@ -34,8 +35,7 @@ pub struct Calibration<'a> {
     pub shelf: &'a Shelf,
     pub executor: Executor,
     pub seed: u64,
-    /// As in the recipe.
-    pub unvaried: f64,
+    pub recipe: Recipe,
     pub progress: &'a dyn Progress,
 }
 
@@ -71,7 +71,7 @@ impl Calibration<'_> {
     fn answers(&mut self, task: &str, examples: &[Example]) -> Result<Vec<Answer>> {
         let count = MOST_VIEWS.min(VIEWS_PER_PICTURE * examples.len());
         let mut views: Vec<Draw> =
-            draws::draw(self.card, examples, count, self.unvaried, &mut Pcg64Mcg::seed_from_u64(self.seed))?;
+            draws::draw(self.card, examples, count, self.recipe, &mut Pcg64Mcg::seed_from_u64(self.seed))?;
         views.iter_mut().for_each(|view| view.fault = None);
         // What was known of a class without pictures is better than its stand-ins.
         let pictured = BTreeSet::from_iter(examples.iter().map(|example| example.label));

@@ -13,6 +13,7 @@ use super::graft::{Graft, HOST};
 use super::shelf::Shelf;
 use super::views::{self, Making, Subject};
 use crate::smear::Doubt;
+use crate::smear::architecture::Recipe;
 use crate::smear::classes::{ERYTHROBLAST, IMMATURE, PLATELET};
 use crate::smear::input::{Centred, Preprocessing, View};
 use crate::smear::model::Card;
@@ -56,12 +57,12 @@ pub fn epoch_len(card: &Card, pictures: usize) -> usize {
 }
 
 /// The papers' networks see each picture once. The cell network sees the classes evenly, and
-/// within a class each data set by the square root of its size. The share `unvaried` of its views is not restained.
+/// within a class each data set by the square root of its size.
 pub fn draw(
     card: &Card,
     examples: &[Example],
     count: usize,
-    unvaried: f64,
+    Recipe { unvaried, stand_ins, .. }: Recipe,
     random: &mut Pcg64Mcg,
 ) -> Result<Vec<Draw>> {
     let plain = |example: &Example, random: &mut Pcg64Mcg| Draw {
@@ -91,12 +92,10 @@ pub fn draw(
     let lack =
         |name: &str| card.classes.iter().zip(&totals).all(|(class, &total)| class != name || total == 0.0);
     let lacking_basophil = card.position("basophil").filter(|_| lack("basophil"));
-    // A model that is fitted to one laboratory grows sure of all its cells, and needs more reminding.
-    let emphasis = if unvaried > 0.0 { 2.0 } else { 1.0 };
     let one = |_| {
         let example = &examples[random.sample(&weights)];
         let class = &*card.classes[example.label];
-        let fault = views::fault_for(class, card, lack, emphasis, random);
+        let fault = views::fault_for(class, card, lack, stand_ins, random);
         let varied = unvaried == 0.0 || !random.random_bool(unvaried);
         if let Some(label) = lacking_basophil
             && DONORS.contains(&class)

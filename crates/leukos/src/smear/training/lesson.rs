@@ -91,13 +91,8 @@ impl<'a> Lesson<'a> {
         let Checkpoint { executor, optimizer, kept, .. } = state;
         let seed = self.training.seed.rotate_left(32) ^ epoch as u64;
         let count = draws::epoch_len(self.card, self.learned.len());
-        let order = draws::draw(
-            self.card,
-            &self.learned,
-            count,
-            self.recipe.unvaried,
-            &mut Pcg64Mcg::seed_from_u64(seed),
-        )?;
+        let order =
+            draws::draw(self.card, &self.learned, count, self.recipe, &mut Pcg64Mcg::seed_from_u64(seed))?;
         executor.seed(!seed);
         let (steps, mut outcome) = (order.len().div_ceil(self.recipe.batch), Outcome::default());
         for step in 0..steps {
