@@ -1,6 +1,7 @@
 //! Networks as safetensors bytes.
 
-use std::collections::{BTreeMap, HashMap};
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use half::slice::HalfFloatSliceExt;
 use safetensors::tensor::TensorView;
@@ -52,21 +53,24 @@ fn damaged(cause: impl ToString) -> Error {
     Error::Damaged(cause.to_string())
 }
 
-/// The floating-point tensors of any safetensors file.
-pub fn read_tensors(bytes: &[u8]) -> Result<Tensors, Error> {
-    fn decode<const SIZE: usize, T>(bytes: &[u8], value: impl Fn([u8; SIZE]) -> T) -> Vec<T> {
+/// `None` unless it holds floats.
+fn decode(view: &TensorView) -> Option<Tensor> {
+    fn each<const SIZE: usize, T>(bytes: &[u8], value: impl Fn([u8; SIZE]) -> T) -> Vec<T> {
         bytes.as_chunks().0.iter().copied().map(value).collect()
     }
-    let tensor = |(name, view): (&str, TensorView)| {
-        let values = match view.dtype() {
-            Dtype::F32 => decode(view.data(), f32::from_le_bytes),
-            Dtype::F16 => decode(view.data(), half::f16::from_le_bytes).to_f32_vec(),
-            Dtype::BF16 => decode(view.data(), |bytes| half::bf16::from_le_bytes(bytes).into()),
-            _ => return None,
-        };
-        Some((name.into(), Tensor { shape: view.shape().into(), values }))
+    let values = match view.dtype() {
+        Dtype::F32 => each(view.data(), f32::from_le_bytes),
+        Dtype::F16 => each(view.data(), half::f16::from_le_bytes).to_f32_vec(),
+        Dtype::BF16 => each(view.data(), |bytes| half::bf16::from_le_bytes(bytes).into()),
+        _ => return None,
     };
-    Ok(SafeTensors::deserialize(bytes).map_err(damaged)?.iter().filter_map(tensor).collect())
+    Some(Tensor { shape: view.shape().into(), values })
+}
+
+/// The floating-point tensors of any safetensors file.
+pub fn read_tensors(bytes: &[u8]) -> Result<Tensors, Error> {
+    let entries = SafeTensors::deserialize(bytes).map_err(damaged)?;
+    Ok(entries.iter().filter_map(|(name, view)| Some((name.into(), decode(&view)?))).collect())
 }
 
 /// One of [`Stored::attachments`], without reading the rest of the file.
@@ -124,16 +128,19 @@ impl<M: Serialize + DeserializeOwned> Stored<M> {
         }
         let header: Header<M> = serde_json::from_str(json).map_err(damaged)?;
 
-        let mut groups: BTreeMap<String, Tensors> = BTreeMap::new();
-        for (name, tensor) in read_tensors(bytes)? {
-            let (prefix, name) = name.split_once('/').unwrap_or(("", &name));
-            groups.entry(prefix.into()).or_default().insert(name.into(), tensor);
-        }
-        let build = |tensors| Network::from_tensors(header.network.clone(), &tensors);
-        let network = build(groups.remove("").unwrap_or_default())?;
-        let companions = groups.into_iter().map(|(prefix, tensors)| Ok((prefix, build(tensors)?)));
-        let companions = companions.collect::<Result<_, Error>>()?;
         let entries = SafeTensors::deserialize(bytes).map_err(damaged)?;
+        // Each tensor is decoded when its layer is loaded, so that they share little memory and all threads.
+        let build = |prefix: &str| {
+            let named =
+                |name: &str| decode(&entries.tensor(&format!("{prefix}{name}")).ok()?).map(Cow::Owned);
+            Network::build(header.network.clone(), header.network.layers.len(), &named, 0)
+        };
+        let network = build("")?;
+        let prefixes =
+            BTreeSet::from_iter(entries.names().into_iter().filter_map(|name| Some(name.split_once('/')?.0)));
+        let companions =
+            prefixes.into_iter().map(|prefix| Ok((prefix.into(), build(&format!("{prefix}/"))?)));
+        let companions = companions.collect::<Result<_, Error>>()?;
         let attached = entries.iter().filter(|(_, view)| view.dtype() == Dtype::U8);
         let attachments = attached.map(|(name, view)| (name.into(), view.data().into())).collect();
         Ok(Self { network, companions, attachments, metadata: header.metadata })

@@ -1,5 +1,6 @@
 //! A description with its weights, and their exchange as named tensors.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use rand::{RngExt, SeedableRng};
@@ -69,19 +70,19 @@ impl Parameters {
 impl Network {
     /// Draws He-initialised weights from `seed`.
     pub fn new(description: Description, seed: u64) -> Result<Self, Error> {
-        Self::build(description, 0, &Tensors::new(), seed)
+        Self::build(description, 0, &|_| None, seed)
     }
 
     /// Takes every weight from tensors named as [`Network::tensors`] names them. Others are ignored.
     pub fn from_tensors(description: Description, tensors: &Tensors) -> Result<Self, Error> {
         let all = description.layers.len();
-        Self::build(description, all, tensors, 0)
+        Self::build(description, all, &|name| tensors.get(name).map(Cow::Borrowed), 0)
     }
 
     /// Takes all layers but the last from `tensors`, and draws that one from `seed`.
     pub fn with_new_head(description: Description, tensors: &Tensors, seed: u64) -> Result<Self, Error> {
         let body = description.layers.len().saturating_sub(1);
-        Self::build(description, body, tensors, seed)
+        Self::build(description, body, &|name| tensors.get(name).map(Cow::Borrowed), seed)
     }
 
     /// The same network with other logits: each is one of this network's, or with `None` drawn from `seed`.
@@ -148,6 +149,21 @@ impl Network {
             false => Self::from_tensors(sized.description, &self.tensors())?,
         };
         Ok(stays)
+    }
+
+    /// Adds `gain` to one logit, whatever the image. The last layer must have no activation.
+    ///
+    /// ```
+    /// use leukos_nn::{Description, Executor, Layer, Network, Shape};
+    ///
+    /// let input = Shape { height: 1, width: 1, channels: 2 };
+    /// let mut network = Network::new(Description::sequence(input, [Layer::dense("head", 2)]), 0)?;
+    /// network.raise(1, 0.5);
+    /// assert_eq!(Executor::new(network).logits(&[0.0; 2]), [[0.0, 0.5]]);
+    /// # Ok::<(), leukos_nn::Error>(())
+    /// ```
+    pub fn raise(&mut self, logit: usize, gain: f32) {
+        self.parameters.last_mut().into_iter().for_each(|last| last.shift[logit] += gain);
     }
 
     /// Moves each value by `share` of the way to that of `other`, which has the same layers.
@@ -245,15 +261,21 @@ impl Network {
         slots.filter(|(slot, _)| slot.buffer < buffers).map(gather).collect()
     }
 
-    /// Loads the first `loaded` layers, and draws the others.
-    fn build(description: Description, loaded: usize, tensors: &Tensors, seed: u64) -> Result<Self, Error> {
+    /// Loads the first `loaded` layers from the tensors that `named` gives, and draws the others.
+    pub(crate) fn build<'a>(
+        description: Description,
+        loaded: usize,
+        named: &(dyn Fn(&str) -> Option<Cow<'a, Tensor>> + Sync),
+        seed: u64,
+    ) -> Result<Self, Error> {
         let network = Self { shapes: description.shapes()?, description, parameters: Vec::new() };
         let (mut all, mut random) = (network.zero_parameters(), Pcg64Mcg::seed_from_u64(seed));
         let (layers, (given, drawn)) = (&network.description.layers, all.split_at_mut(loaded));
         let load = |(layer, parameters): (&Layer, &mut Parameters)| {
             for slot in network.slots(layer) {
                 let stored = &mut **parameters.buffers_mut()[slot.buffer];
-                let rows = slot.find_in(tensors)?.chunks(slot.positions.offsets.len());
+                let tensor = slot.check(named(&slot.name))?;
+                let rows = tensor.values.chunks(slot.positions.offsets.len());
                 for (row, start) in rows.zip(&slot.positions.starts) {
                     row.iter()
                         .zip(&slot.positions.offsets)
@@ -318,16 +340,15 @@ impl Network {
 
 impl Slot {
     /// A dense layer may be stored as the convolution that covers its whole input.
-    fn find_in<'a>(&self, tensors: &'a Tensors) -> Result<&'a [f32], Error> {
-        let fits = |tensor: &&Tensor| {
+    fn check<'a>(&self, tensor: Option<Cow<'a, Tensor>>) -> Result<Cow<'a, Tensor>, Error> {
+        let fits = |tensor: &Cow<Tensor>| {
             (tensor.shape == self.shape
                 || (self.shape.len() == 2 && tensor.shape.first() == self.shape.first()))
                 && tensor.values.len() == self.shape.iter().product::<usize>()
                 && tensor.values.iter().fold(true, |finite, value| finite & value.is_finite())
         };
-        let tensor = tensors.get(&self.name).filter(fits);
         tensor
-            .map(|tensor| &*tensor.values)
+            .filter(fits)
             .ok_or_else(|| Error::Tensor { name: self.name.clone(), shape: self.shape.clone() })
     }
 }

@@ -82,7 +82,7 @@ impl Product {
     /// For `A` and `B` that hold pairs of 16-bit integers.
     ///
     /// # Panics
-    /// As [`Self::run_with`], and unless [`is_faster`](super::fixed::is_faster) and `a_step` is 1.
+    /// As [`Self::run_with`], and unless [`is_faster`](super::fixed::is_faster).
     #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
     pub fn run_fixed(
         &self,
@@ -92,7 +92,6 @@ impl Product {
         c: &mut [f32],
         tail: Option<&Tail>,
     ) {
-        assert_eq!(self.a_step, 1);
         let first = self.checked(a, b, c);
         match level {
             #[cfg(target_arch = "x86_64")]
@@ -205,17 +204,19 @@ impl Product {
         tile: Tile,
         tail: Option<&Tail>,
     ) {
+        // If the compiler knew how the rows' pointers relate, it would derive them anew in every step.
+        let rows: [_; ROWS] =
+            std::hint::black_box(std::array::from_fn(|row| tile.a.wrapping_add(row * self.a_row)));
         let mut sums = [[f32x16::splat(simd, 0.0); VECTORS]; ROWS];
-        let a_step = if F::CONTIGUOUS { 1 } else { self.a_step };
         for run in 0..self.runs {
             for step in 0..self.depth {
                 // SAFETY: run, step, row and vector are within what the caller vouches for.
                 unsafe {
-                    let a = tile.a.add(run * self.a_run + step * a_step);
+                    let along = run * self.a_run + step * self.a_step;
                     let b =
                         &*tile.b.add(run * self.b_run + step * self.b_step).cast::<[[f32; LANES]; VECTORS]>();
                     for row in 0..ROWS {
-                        let factor = f32x16::splat(simd, *a.add(row * self.a_row));
+                        let factor = f32x16::splat(simd, *rows[row].add(along));
                         for vector in 0..VECTORS {
                             sums[row][vector] = F::multiply_add(
                                 factor,

@@ -3,9 +3,6 @@
 use fearless_simd::{f32x16, prelude::*};
 
 pub trait Factors<S: Simd>: Copy {
-    /// Whether the steps along `A` are known to be 1, which saves the microkernel a sixth of its instructions.
-    const CONTIGUOUS: bool = false;
-
     fn multiply_add(a: f32x16<S>, b: f32x16<S>, sum: f32x16<S>) -> f32x16<S>;
 
     /// A complete sum in a row of the product, as floats.
@@ -52,8 +49,6 @@ pub mod x86 {
     }
 
     impl Factors<Avx512> for Units<'_> {
-        const CONTIGUOUS: bool = true;
-
         #[inline(always)]
         fn multiply_add(a: f32x16<Avx512>, b: f32x16<Avx512>, sum: f32x16<Avx512>) -> f32x16<Avx512> {
             // SAFETY: the vectors' level includes VNNI.
@@ -74,8 +69,6 @@ pub mod x86 {
     }
 
     impl Factors<Avx2> for Units<'_> {
-        const CONTIGUOUS: bool = true;
-
         #[inline(always)]
         fn multiply_add(a: f32x16<Avx2>, b: f32x16<Avx2>, sum: f32x16<Avx2>) -> f32x16<Avx2> {
             // SAFETY: the vectors' level is AVX2, and any bits are valid in both types.
