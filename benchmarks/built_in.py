@@ -31,6 +31,8 @@ RECIPES = {
 ADAPTED_ON = 100
 ADAPTED_DRAWS = 3
 BLAST_GROWTH = 1.6
+# From blue, green and red optical density to the same.
+RESTAINING = np.array([[0.7, 0.1, 0.0], [-0.15, 0.5, 0.05], [0.0, 0.1, 0.6]])
 
 
 def trained(name: str, work: Path) -> Path:
@@ -63,7 +65,7 @@ def percent(share: float | None) -> str:
 def accuracy_row(results: dict[str, Any]) -> list[str]:
     """Over the five normal classes, though the model may answer with any that it knows."""
     classes = results["classes"][: len(NORMAL)]
-    counts, recalls = ([result[key] for result in classes] for key in ("images", "recall"))
+    counts, recalls = ([result[key] or 0 for result in classes] for key in ("images", "recall"))
     named = sum(sum(result["named_as"][:-1]) for result in classes)
     right = sum(result["named_as"][index] for index, result in enumerate(classes))
     shares = [np.average(recalls, weights=counts), np.mean(recalls), named / sum(counts), right / named]
@@ -104,6 +106,15 @@ def enlarged(model: Path | str, pictures: list[Path]) -> list[dict[str, str]]:
         return classify(model, [Path(folder)])
 
 
+def on_video(picture: outlines.Picture, width: float) -> outlines.Picture:
+    """In a bluer stain and through a poor camera, by another method than training's."""
+    density = -np.log((picture + 4.0) / (np.percentile(picture, 95, axis=(0, 1)) + 4))
+    light = cv2.GaussianBlur(200 * np.exp(-density @ RESTAINING).astype(np.float32), (0, 0), 0.02 * width)
+    colours = cv2.cvtColor(light, cv2.COLOR_BGR2YCrCb)
+    colours[..., 1:] = cv2.GaussianBlur(colours[..., 1:], (0, 0), 0.035 * width, sigmaY=0.01 * width)
+    return np.asarray(cv2.cvtColor(colours, cv2.COLOR_YCrCb2BGR).clip(0, 255), np.uint8)
+
+
 def spoiled(
     model: Path | str, pictures: list[Path], spoil: Callable[[outlines.Picture, float], Any]
 ) -> list[dict[str, str]]:
@@ -115,13 +126,34 @@ def spoiled(
         return classify(model, [Path(folder)])
 
 
+def adapted(model: Path | str, pictures: list[Path], work: Path, seed: int = 0) -> Path:
+    write(work / "own.csv", ("path", "label"), [(picture, picture.parent.name) for picture in pictures])
+    leukos("train", work / "own.csv", "--from", model, "--seed", seed, "-o", work / "adapted.safetensors")
+    return work / "adapted.safetensors"
+
+
+def unshown_row(model: Path | str, cells: Path, withheld: str, work: Path) -> list[str]:
+    """Before and after adapting on the normal classes but one, among the other cells."""
+    pictures = pictures_in(cells, "*/[!.]*")
+    shown = [picture for picture in pictures if picture.parent.name in set(NORMAL) - {withheld}]
+    own = random.Random(0).sample(shown, ADAPTED_ON)
+    write(work / "rest.csv", ("path", "label"), [(cell, cell.parent.name) for cell in pictures if cell not in own])
+    columns = []
+    for used in (model, adapted(model, own, work)):
+        results = evaluate(used, work / "rest.csv")
+        of_class = results["classes"][NORMAL.index(withheld)]
+        right, unnamed = (of_class["named_as"][name] / of_class["images"] for name in (NORMAL.index(withheld), -1))
+        shares = [of_class["recall"], right, abs(1 - right - unnamed), results["abnormal_named_normal"]]
+        columns.append([*map(percent, shares), accuracy_row(results)[2]])
+    return [" → ".join(filter(None, pair)) for pair in zip(*columns, strict=True)]
+
+
 def adaptation_row(model: Path | str, pictures: list[Path], work: Path, seed: int) -> list[float]:
     """Errors before and after, among the cells that were not adapted on."""
     shuffled = random.Random(seed).sample(pictures, len(pictures))
-    for name, part in [("own", shuffled[:ADAPTED_ON]), ("rest", shuffled[ADAPTED_ON:])]:
-        write(work / f"{name}.csv", ("path", "label"), [(picture, picture.parent.name) for picture in part])
-    leukos("train", work / "own.csv", "--from", model, "--seed", seed, "-o", work / "adapted.safetensors")
-    return [1 - evaluate(used, work / "rest.csv")["accuracy"] for used in (model, work / "adapted.safetensors")]
+    write(work / "rest.csv", ("path", "label"), [(cell, cell.parent.name) for cell in shuffled[ADAPTED_ON:]])
+    models = (model, adapted(model, shuffled[:ADAPTED_ON], work, seed))
+    return [1 - evaluate(used, work / "rest.csv")["accuracy"] for used in models]
 
 
 def measure(smears: Path, pbc: Path, work: Path, parts: list[str]) -> None:
@@ -154,10 +186,10 @@ def measure(smears: Path, pbc: Path, work: Path, parts: list[str]) -> None:
         )
     if "screening" in parts:
         elsewhere, rare = pictures_in(jtsc, "*/*") + pictures_in(cellavision, "*/*"), ("ig", "erythroblast")
+        precursors = [cell for cell in listed(work / "pbc-test.csv") if cell.parent.name in rare]
         answers = {
-            "built-in, held-out PBC's immature granulocytes and erythroblasts": classify(
-                built_in, [cell for cell in listed(work / "pbc-test.csv") if cell.parent.name in rare]
-            ),
+            "built-in, held-out PBC's immature granulocytes and erythroblasts": classify(built_in, precursors),
+            "built-in, the same in another stain and camera (simulated)": spoiled(built_in, precursors, on_video),
             "built-in, JTSC and CellaVision blurred (simulated)": spoiled(
                 built_in, elsewhere, lambda picture, width: cv2.GaussianBlur(picture, (0, 0), 0.08 * width)
             ),
@@ -203,10 +235,21 @@ def measure(smears: Path, pbc: Path, work: Path, parts: list[str]) -> None:
             draws = [adaptation_row(model, pictures, work, seed) for seed in range(ADAPTED_DRAWS)]
             rows.append([name, *map(percent, np.mean(draws, axis=0))])
         print_table("Adapting on 100 cells", [["model and laboratory", "errors before", "after"], *rows])
+    if "unshown" in parts:
+        cases: list[tuple[str, Path | str, Path, str]] = [
+            ("built-in, to JTSC", built_in, jtsc, "eosinophil"),
+            ("built-in, to JTSC", built_in, jtsc, "monocyte"),
+            ("Raabin, to a sample of PBC", raabin, smears / "pbc", "basophil"),
+        ]
+        rows = [
+            ["model and laboratory", "without", "recall", "named rightly", "wrongly", "abnormal named", "all named"]
+        ]
+        rows += [[name, withheld, *unshown_row(model, cells, withheld, work)] for name, model, cells, withheld in cases]
+        print_table("Adapting without a class", rows)
 
 
 if __name__ == "__main__":
-    all_parts = ["accuracy", "screening", "outlines", "adapting"]
+    all_parts = ["accuracy", "screening", "outlines", "adapting", "unshown"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("task", choices=["train", "measure"], help="train replaces the weights that are built in")
     parser.add_argument("raabin", type=Path, help="Raabin-WBC's Train folder")

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
+use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
@@ -23,10 +24,9 @@ pub(crate) use tiff_metadata::Metadata as TiffMetadata;
 pub use writer::{phase_tiff, write_labels, write_stack};
 
 /// Extensions by which stacks are found in folders. A file that is named is known by its content.
-pub const STACK_EXTENSIONS: &[&str] = &[
-    "tif", "tiff", "btf", "h5", "hdf5", "hdf", "rtdc", "pre", "seg", "npy", "npz", "png", "bmp", "jpg",
-    "jpeg", "jpe", "jfif", "webp", "heic", "heif",
-];
+pub static STACK_EXTENSIONS: LazyLock<Vec<&str>> = LazyLock::new(|| {
+    [&["h5", "hdf5", "hdf", "rtdc", "pre", "seg", "npy", "npz"], crate::PHOTO_EXTENSIONS].concat()
+});
 
 /// The most frames in one stack.
 const MOST_PAGES: usize = 100_000_000;

@@ -9,7 +9,7 @@ fn file(name: &str) -> PathBuf {
 }
 
 fn files_named(prefix: &str) -> Vec<PathBuf> {
-    let all = find_files(&[file("")], leukos_io::STACK_EXTENSIONS).unwrap().into_iter();
+    let all = find_files(&[file("")], &leukos_io::STACK_EXTENSIONS).unwrap().into_iter();
     all.filter(|path| path.file_name().unwrap().to_string_lossy().starts_with(prefix)).collect()
 }
 

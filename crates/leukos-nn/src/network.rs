@@ -151,21 +151,6 @@ impl Network {
         Ok(stays)
     }
 
-    /// Adds `gain` to one logit, whatever the image. The last layer must have no activation.
-    ///
-    /// ```
-    /// use leukos_nn::{Description, Executor, Layer, Network, Shape};
-    ///
-    /// let input = Shape { height: 1, width: 1, channels: 2 };
-    /// let mut network = Network::new(Description::sequence(input, [Layer::dense("head", 2)]), 0)?;
-    /// network.raise(1, 0.5);
-    /// assert_eq!(Executor::new(network).logits(&[0.0; 2]), [[0.0, 0.5]]);
-    /// # Ok::<(), leukos_nn::Error>(())
-    /// ```
-    pub fn raise(&mut self, logit: usize, gain: f32) {
-        self.parameters.last_mut().into_iter().for_each(|last| last.shift[logit] += gain);
-    }
-
     /// Moves each value by `share` of the way to that of `other`, which has the same layers.
     ///
     /// ```

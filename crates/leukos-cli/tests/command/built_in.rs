@@ -163,17 +163,33 @@ fn a_cell_keeps_its_class_in_a_tight_crop_and_loses_it_out_of_focus() {
     );
 }
 
-#[test]
-fn adapting_on_a_hundred_cells_halves_the_errors_and_keeps_the_other_classes() {
-    let Some(space) = workspace() else { return };
+/// Writes own.csv with one in `every` cells, none of them of the class `withheld`, and rest.csv with the others.
+fn split_jtsc(space: &Workspace, every: usize, withheld: &str) {
     let mut tables = [(); 2].map(|()| "path,label\n".to_string());
     for (index, file) in pictures("jtsc/crops").iter().enumerate() {
         let class = file.parent().unwrap().file_name().unwrap();
-        tables[usize::from(index % 3 > 0 || class == "basophil")] +=
+        tables[usize::from(index % every > 0 || class == withheld)] +=
             &format!("{},{}\n", file.display(), class.display());
     }
     space.write("own.csv", &tables[0]);
     space.write("rest.csv", &tables[1]);
+}
+
+#[test]
+fn a_model_that_is_adapted_without_eosinophils_still_tells_them_apart() {
+    let Some(space) = workspace() else { return };
+    split_jtsc(&space, 6, "eosinophil");
+    let messages = space.exits(0, "train own.csv --from built-in --epochs 3 -o adapted").1;
+    assert!(messages.contains("no picture of eosinophil"), "{messages}");
+    let [recall, precision] = ["recall_eosinophil", "precision_eosinophil"]
+        .map(|metric| figure(&space, "rest.csv --model adapted", metric));
+    assert!(recall >= 0.5 && precision >= 0.6, "{recall} and {precision}");
+}
+
+#[test]
+fn adapting_on_a_hundred_cells_halves_the_errors_and_keeps_the_other_classes() {
+    let Some(space) = workspace() else { return };
+    split_jtsc(&space, 3, "basophil");
     space.run("train own.csv --from built-in -o adapted");
     let [before, after] = ["built-in", "adapted"]
         .map(|model| 1.0 - figure(&space, &format!("rest.csv --model {model}"), "accuracy"));

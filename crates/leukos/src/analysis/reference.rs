@@ -112,7 +112,7 @@ pub fn fit_on_inputs(inputs: &[PathBuf], job: Job) -> Result<Detector> {
         .first()
         .ok_or_else(|| Error::request("the reference is empty", "name a capture or a table of good cells"))?;
     let (runs, others): (Vec<_>, Vec<_>) = inputs.iter().cloned().partition(|input| Run::is_at(input));
-    let files = [runs, find_files(&others, &[STACK_EXTENSIONS, TABLE_EXTENSIONS].concat())?].concat();
+    let files = [runs, find_files(&others, &[&STACK_EXTENSIONS, TABLE_EXTENSIONS].concat())?].concat();
     // A table that lies in a folder beside captures is something else, such as their ground truth.
     let (tables, captures): (Vec<_>, Vec<_>) = files.into_iter().partition(|file| {
         Run::is_at(file)

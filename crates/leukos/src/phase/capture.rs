@@ -68,7 +68,7 @@ impl Settings {
 
     /// The files under `inputs`, without the background's.
     pub fn captures(&self, inputs: &[PathBuf]) -> Result<Vec<PathBuf>> {
-        let mut files = find_files(inputs, STACK_EXTENSIONS)?;
+        let mut files = find_files(inputs, &STACK_EXTENSIONS)?;
         if let BackgroundChoice::File(background) = &self.background {
             let background = background.canonicalize().reading(background)?;
             files.retain(|file| {

@@ -1,5 +1,7 @@
 //! Deciding whether a cell gets its likeliest name: by faults, by the map of embeddings, and by confidence.
 
+use std::collections::BTreeMap;
+
 use leukos_nn::{most_likely, softmax};
 use leukos_som::{Hit, Verdict};
 use serde::{Deserialize, Serialize};
@@ -9,9 +11,11 @@ use super::morphometry::{Measures, Norms};
 
 /// What is no cell with more than this probability is dropped.
 const SPURIOUS: f32 = 0.8;
-/// The probability that a name needs, and what it needs where abnormal cells pass for normal ones more easily.
+/// The probability that a name needs: as a rule, with stand-ins for precursors, and after adapting.
 const CONFIDENT: f32 = 0.55;
-pub(super) const WARY: f32 = 0.67;
+const WARY: f32 = 0.67;
+const ADAPTED: f32 = 0.75;
+const RARITY: f32 = 1.8;
 /// The marrow's cells: each class, and what is said of a cell that may belong to it.
 const PRECURSORS: [(&str, Doubt); 2] = [(IMMATURE, Doubt::Immature), (ERYTHROBLAST, Doubt::NucleatedRed)];
 
@@ -53,9 +57,15 @@ pub(super) struct Screen {
     /// The logarithm of how much rarer precursors are in blood than in training.
     #[serde(default)]
     pub rarity: f32,
-    /// The same for how much commoner lymphocytes are than the classes that they are taken for.
+    /// The part of that which also counts when an immature granulocyte, or an erythroblast, casts doubt on a normal name.
+    #[serde(default)]
+    pub discounts: [f32; 2],
+    /// The logarithm of how much commoner lymphocytes are than the classes that they are taken for.
     #[serde(default)]
     pub abundance: f32,
+    /// What an adapted model adds to the logarithm of the odds of each class that it was not shown.
+    #[serde(default)]
+    pub amends: BTreeMap<String, f32>,
     #[serde(default)]
     pub norms: Norms,
 }
@@ -113,10 +123,32 @@ impl Screen {
             faults,
             temperature: 1.0,
             least_confidence,
-            rarity: 1.8,
+            rarity: RARITY,
+            discounts: [0.7, RARITY],
             abundance: 0.8,
+            amends: BTreeMap::new(),
             norms: Norms::default(),
         }
+    }
+
+    /// For a model that goes on to learn the classes `shown`. It grows surer of all that comes from their laboratory,
+    /// of abnormal cells too, and learns by itself how rare the precursors are that it is not shown.
+    pub fn continued(self, shown: &[String]) -> Self {
+        let shows_precursors = PRECURSORS.iter().any(|(class, _)| position(shown, class).is_some());
+        let rarity = if shows_precursors { RARITY } else { 0.0 };
+        Self { least_confidence: ADAPTED, rarity, discounts: [0.0; 2], amends: BTreeMap::new(), ..self }
+    }
+
+    /// The logarithm of each class's odds: by the network, by the measures, and by how common it is.
+    pub fn scores(&self, classes: &[String], logits: &[f32], measures: Measures) -> Vec<f32> {
+        let prior = |class: &str| match class {
+            IMMATURE | ERYTHROBLAST => -self.rarity,
+            "lymphocyte" => self.abundance,
+            _ => 0.0,
+        };
+        let prior = |class: &str| prior(class) + self.amends.get(class).unwrap_or(&0.0);
+        let terms = self.norms.evidence(classes, measures).into_iter().zip(logits).zip(classes);
+        terms.map(|((evidence, logit), class)| evidence + logit / self.temperature + prior(class)).collect()
     }
 }
 
@@ -134,15 +166,14 @@ impl Prediction {
         verdict: Option<Verdict>,
         seen: Option<Doubt>,
     ) -> Self {
-        let logits: Vec<f32> = logits.iter().map(|logit| logit / screen.temperature).collect();
+        let probabilities = softmax(&screen.scores(classes, logits, measures));
+        let mut logits: Vec<f32> = logits.iter().map(|logit| logit / screen.temperature).collect();
+        let precursors = PRECURSORS.map(|(name, _)| position(classes, name));
+        for (class, discount) in precursors.into_iter().zip(screen.discounts) {
+            class.into_iter().for_each(|class| logits[class] -= discount);
+        }
         let all = softmax(&logits);
         let faults = &all[classes.len()..];
-        let mut of_classes = screen.norms.evidence(classes, measures);
-        of_classes.iter_mut().zip(&logits).for_each(|(sum, logit)| *sum += logit);
-        let precursors = PRECURSORS.map(|(name, _)| position(classes, name));
-        precursors.iter().flatten().for_each(|&class| of_classes[class] -= screen.rarity);
-        position(classes, "lymphocyte").into_iter().for_each(|class| of_classes[class] += screen.abundance);
-        let probabilities = softmax(&of_classes);
         // Frequencies and measures decide which class is likeliest, but must not earn a strange cell a normal name.
         let likeliest = most_likely(&probabilities);
         let rivals = precursors.map(|class| {
@@ -205,7 +236,9 @@ mod tests {
             temperature: 2.0,
             least_confidence: 0.7,
             rarity: 4.0_f32.ln(),
+            discounts: [0.0; 2],
             abundance: 0.0,
+            amends: BTreeMap::new(),
             norms,
         }
     }
@@ -246,6 +279,20 @@ mod tests {
     }
 
     #[test]
+    fn a_discount_weakens_only_its_own_precursors_doubt_and_leaves_the_probabilities() {
+        let screen = Screen { discounts: [0.0, 4.0_f32.ln()], ..screen() };
+        for (precursor, rival, doubt) in
+            [(ERYTHROBLAST, 0.1, None), (IMMATURE, 4.0 / 13.0, Some(Doubt::Immature))]
+        {
+            let found =
+                predict_among(["lymphocyte", precursor], &screen, [9.0, 4.0, 0.0, 0.0, 0.0, 0.0, 0.0], false);
+            assert!((found.probabilities[0] - 0.9).abs() < 1e-6);
+            assert!((found.strangeness.unwrap() - (1.0 - 0.9 * (1.0 - rival)) / 0.3).abs() < 1e-5);
+            assert_eq!(found.doubt, doubt);
+        }
+    }
+
+    #[test]
     fn a_lymphocytes_abundance_decides_between_classes_but_clears_no_blast() {
         let screen = Screen { abundance: 6.0_f32.ln(), ..screen() };
         for (blast, doubt) in [(0.0, None), (1.0, Some(Doubt::BlastLike))] {
@@ -254,6 +301,18 @@ mod tests {
             assert!((found.probabilities[1] - 0.75).abs() < 1e-6);
             assert_eq!(found.doubt, doubt);
         }
+    }
+
+    #[test]
+    fn amends_decide_between_classes_but_clear_no_strange_cell_and_do_not_add_up() {
+        let screen = Screen { amends: [("basophil".into(), 12.0_f32.ln())].into(), ..screen() };
+        for (smudge, doubt) in [(0.0, None), (1.0, Some(Doubt::Smudged))] {
+            let odds = [3.0, 1.0, 0.0, 0.0, 0.0, smudge, 0.0];
+            let found = predict_among(["neutrophil", "basophil"], &screen, odds, false);
+            assert!((found.probabilities[1] - 0.8).abs() < 1e-6);
+            assert_eq!(found.doubt, doubt);
+        }
+        assert!(screen.continued(&[]).amends.is_empty());
     }
 
     #[test]

@@ -18,8 +18,8 @@ const COMPACT: f32 = 0.5;
 const TELLING_CROP: f32 = 1.8;
 /// A small lymphocyte is at least this share of a monocyte's width.
 const SPECK: f32 = 0.35;
-/// The logits that a platelet loses for being as large as a white cell, and that the other sizes are worth.
-const TOO_LARGE: f32 = 3.0;
+/// The logits that a platelet gains or loses by its size, and that the other sizes are worth.
+const PLATELET_EVIDENCE: f32 = 3.0;
 const EVIDENCE: f32 = 2.0;
 
 /// As far as it bears on a cell's class.
@@ -52,19 +52,16 @@ impl Size {
     /// Moves the network's logits, and returns the doubt that no class can answer for.
     pub fn weigh(self, card: &Card, logits: &mut [f32]) -> Option<Doubt> {
         let (platelet, blast) = (card.position(PLATELET), card.output_of(Doubt::BlastLike));
-        if self == Self::Platelet {
-            return platelet.is_none().then_some(Doubt::Small);
-        }
         let is_lymphocyte = card.position("lymphocyte") == Some(most_likely(&logits[..card.classes.len()]));
         let mut add = |output: Option<usize>, gain: f32| output.into_iter().for_each(|at| logits[at] += gain);
-        add(platelet, -TOO_LARGE);
+        add(platelet, if self == Self::Platelet { PLATELET_EVIDENCE } else { -PLATELET_EVIDENCE });
         match self {
             Self::Small => [blast, card.position(IMMATURE)].into_iter().for_each(|at| add(at, -EVIDENCE)),
             // A monocyte is meant to be large.
             Self::Large if is_lymphocyte => add(blast, EVIDENCE),
             _ => {}
         }
-        None
+        (self == Self::Platelet && platelet.is_none()).then_some(Doubt::Small)
     }
 }
 

@@ -37,9 +37,10 @@ use checkpoint::Checkpoint;
 use lesson::Lesson;
 use start::Start;
 
-/// A trained model takes this share of the learning rate that suits new weights. With more, it would fit the new
-/// laboratory a little better, and forget the classes that it is not shown.
+/// A trained model takes this share of the learning rate that suits new weights. The cell network can
+/// take more, since calibration brings back the classes that it is not shown.
 const CONTINUED_RATE: f64 = 0.3;
+const CONTINUED_CELL_RATE: f64 = 0.8;
 /// It is meant for the laboratory that it continues on, so this share of its views shows the cells as they are.
 const CONTINUED_UNVARIED: f64 = 0.5;
 /// It grows sure of all that laboratory's cells, and needs more reminding of abnormal ones.
@@ -268,8 +269,10 @@ impl Training {
 
     fn recipe(&self, architecture: Architecture, gains_class: bool) -> Recipe {
         let recipe = architecture.recipe(self.optimizer);
+        let rate =
+            if architecture == Architecture::CellResnet { CONTINUED_CELL_RATE } else { CONTINUED_RATE };
         let continued = Recipe {
-            learning_rate: CONTINUED_RATE * recipe.learning_rate,
+            learning_rate: rate * recipe.learning_rate,
             batch: if gains_class { recipe.batch.min(NEW_CLASS_BATCH) } else { recipe.batch },
             unvaried: CONTINUED_UNVARIED,
             stand_ins: CONTINUED_STAND_INS,

@@ -1,4 +1,5 @@
-//! After training: the norms of each class, the temperature that makes probabilities honest, and the map of embeddings.
+//! After training: the norms of each class, the temperature that makes probabilities honest, the odds of
+//! classes that were not shown, and the map of embeddings.
 
 use std::collections::BTreeSet;
 
@@ -12,9 +13,11 @@ use super::draws::{self, Draw};
 use super::examples::Example;
 use super::shelf::Shelf;
 use crate::smear::architecture::Recipe;
+use crate::smear::classes::{IMMATURE, is_white};
 use crate::smear::input::Centred;
 use crate::smear::model::Card;
 use crate::smear::morphometry::{Measures, Norms};
+use crate::smear::raster::quantile;
 use crate::smear::screen::{Screen, direction};
 use crate::{Error, Progress, Result};
 
@@ -28,6 +31,8 @@ const FALSE_REJECTION: f64 = 0.02;
 const FEWEST_PICTURES: usize = 50;
 /// The rows that stand for each node that is kept from an earlier map.
 const ROWS_PER_NODE: usize = 8;
+/// A class without pictures is raised until it would take this share of the other classes' views, and so fewer of their real cells.
+const CEDED: f32 = 0.04;
 
 pub struct Calibration<'a> {
     pub card: &'a Card,
@@ -48,7 +53,7 @@ struct Answer {
 }
 
 impl Calibration<'_> {
-    /// Gives `screen` its norms and its temperature, and returns the map.
+    /// Gives `screen` its norms, its temperature and its amends, and returns the map.
     pub fn fit(
         &mut self,
         screen: &mut Screen,
@@ -64,7 +69,23 @@ impl Calibration<'_> {
         if validation.len() >= FEWEST_PICTURES {
             screen.temperature = self.temperature(&screen.norms, validation)?;
         }
+        // Precursors and platelets are kept by other means.
+        for (label, class) in self.card.classes.iter().enumerate() {
+            if is_white(class) && class != IMMATURE && learned.iter().all(|example| example.label != label) {
+                screen.amends.insert(class.clone(), self.shortfall(screen, label, &answers));
+                self.progress.note(&format!("There is no picture of {class}, so the model will leave more of those unidentified. Add a few if you can."));
+            }
+        }
         self.map(answers, earlier)
+    }
+
+    /// What a class's logit has lost for never being the answer. The network still tells its cells from the others.
+    fn shortfall(&self, screen: &Screen, label: usize, answers: &[Answer]) -> f32 {
+        let lead = |answer: &Answer| {
+            let scores = screen.scores(&self.card.classes, &answer.logits, answer.measures);
+            scores[answer.label] - scores[label]
+        };
+        quantile(answers.iter().map(lead), CEDED).max(0.0)
     }
 
     /// For varied but unspoiled views, so that a merely different stain counts as usual.

@@ -7,7 +7,7 @@ use leukos_nn::{Description, Network, read_tensors};
 
 use super::Training;
 use crate::smear::model::{Card, Model};
-use crate::smear::screen::{Screen, WARY};
+use crate::smear::screen::Screen;
 use crate::smear::{Architecture, Dataset, UNIDENTIFIED, in_order};
 use crate::{Error, Progress, Result};
 
@@ -57,7 +57,7 @@ pub fn start(
         ));
     }
     if let Some(earlier) = earlier {
-        return continued(earlier, classes, training.seed, progress);
+        return continued(earlier, classes, &given, training.seed, progress);
     }
 
     let screen = (architecture == Architecture::CellResnet).then(|| Screen::beside(&classes));
@@ -77,7 +77,13 @@ pub fn start(
 }
 
 /// The last layer keeps what it knew of each class and fault, and starts afresh for a new class.
-fn continued(earlier: Model, classes: Vec<String>, seed: u64, progress: &dyn Progress) -> Result<Start> {
+fn continued(
+    earlier: Model,
+    classes: Vec<String>,
+    given: &[String],
+    seed: u64,
+    progress: &dyn Progress,
+) -> Result<Start> {
     let known = &earlier.card.classes;
     let rows: Vec<Option<usize>> = classes
         .iter()
@@ -90,8 +96,7 @@ fn continued(earlier: Model, classes: Vec<String>, seed: u64, progress: &dyn Pro
         progress.note(&format!("New to the model: {}.", new.join(", ")));
     }
     let network = earlier.network.with_outputs(&rows, seed).map_err(Error::internal)?;
-    // It grows surer of all that comes from the new laboratory, of abnormal cells too.
-    let screen = earlier.card.screen.map(|screen| Screen { least_confidence: WARY, ..screen });
+    let screen = earlier.card.screen.map(|screen| screen.continued(given));
     Ok(Start {
         model: Model { card: Card { classes, screen, ..earlier.card }, network, ..earlier },
         gains_class,
