@@ -181,8 +181,9 @@ fn a_model_that_is_adapted_without_eosinophils_still_tells_them_apart() {
     split_jtsc(&space, 6, "eosinophil");
     let messages = space.exits(0, "train own.csv --from built-in --epochs 3 -o adapted").1;
     assert!(messages.contains("no picture of eosinophil"), "{messages}");
-    let [recall, precision] = ["recall_eosinophil", "precision_eosinophil"]
-        .map(|metric| figure(&space, "rest.csv --model adapted", metric));
+    space.run("evaluate rest.csv --model adapted -o results.json");
+    let eosinophils = &space.json("results.json")[0]["classes"][3];
+    let [recall, precision] = ["recall", "precision"].map(|name| eosinophils[name].as_f64().unwrap());
     assert!(recall >= 0.5 && precision >= 0.6, "{recall} and {precision}");
 }
 
