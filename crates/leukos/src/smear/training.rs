@@ -204,6 +204,7 @@ pub fn train(
             executor: Executor::new(state.kept.clone()),
             seed: training.seed,
             recipe,
+            gains_class,
             progress,
         };
         map = Some(calibration.fit(screen, [&lesson.learned, &lesson.validation], map.as_ref())?);

@@ -41,6 +41,8 @@ pub struct Calibration<'a> {
     pub executor: Executor,
     pub seed: u64,
     pub recipe: Recipe,
+    /// A new class may be meant to take the place of one without pictures, which then gets no amends.
+    pub gains_class: bool,
     pub progress: &'a dyn Progress,
 }
 
@@ -72,8 +74,10 @@ impl Calibration<'_> {
         // Precursors and platelets are kept by other means.
         for (label, class) in self.card.classes.iter().enumerate() {
             if is_white(class) && class != IMMATURE && learned.iter().all(|example| example.label != label) {
-                screen.amends.insert(class.clone(), self.shortfall(screen, label, &answers));
-                self.progress.note(&format!("There is no picture of {class}, so the model will leave more of those unidentified. Add a few if you can."));
+                if !self.gains_class {
+                    screen.amends.insert(class.clone(), self.shortfall(screen, label, &answers));
+                }
+                self.progress.note(&format!("There is no picture of {class}, so the model will miss more of those. Add a few if you can."));
             }
         }
         self.map(answers, earlier)
