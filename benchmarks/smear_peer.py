@@ -68,9 +68,10 @@ def sharpened(logits: Array, density: Array) -> Array:
     return np.asarray(logits + np.clip(slope * (magenta - low - 0.45 * contrast), -3, 3))
 
 
-def is_ample(answers: Array, fewest: int) -> bool:
+def ample_lead(answers: Array) -> float:
+    """By how many votes the magnification is ample."""
     ample, scant = (answers[5:] > 0).sum(axis=(1, 2))
-    return bool(ample > 1.5 * scant + fewest)
+    return float(ample - 1.5 * scant)
 
 
 def merged(spots: list[Spot]) -> list[Spot]:
@@ -123,7 +124,8 @@ class Peer:
                 break
             bordered = cv2.copyMakeBorder(densities(copy, light), 8, 8 + -rows % 8, 8, 8 + -columns % 8, 0)
             answers, scale = self.run("finder", bordered.transpose(2, 0, 1)[None])[0], width / columns
-            ample_copies = ample_copies + 1 if is_ample(answers, 8) else 0
+            lead = ample_lead(answers)
+            ample_copies = ample_copies + 1 if lead > 8 else 0
             least = 0.9 if ample_copies > 1 and not crop else 0.15
             for kind, row, column in np.argwhere(answers[:2] > math.log(least / (1 - least))).tolist():
                 logit, right, down, size = answers[[kind, 2, 3, 4], row, column].tolist()
@@ -131,7 +133,7 @@ class Peer:
                 spots.append(Spot(1 / (1 + math.exp(-logit)), kind == 1, x, y, 24 * math.exp(size / 4) * scale))
             if crop and any(not spot.platelet and spot.probability > 0.9 and offset(spot) < 0.12 for spot in spots):
                 break
-            if not crop and max(rows, columns) >= 120 and is_ample(answers, 0):
+            if not crop and max(rows, columns) >= 120 and lead > 0:
                 break
         if not crop:
             return [spot for spot in merged(spots) if not spot.platelet and spot.probability >= 0.3]
@@ -173,7 +175,7 @@ class Peer:
 
     def is_small(self, photo: Array, light: Array, centroid: Array, diameter: float) -> bool:
         copy = cut(photo, light, centroid[0], centroid[1], diameter * 64 / 28, 64)
-        return is_ample(self.run("finder", copy.transpose(2, 0, 1)[None])[0], 8)
+        return ample_lead(self.run("finder", copy.transpose(2, 0, 1)[None])[0]) > 8
 
     def name(self, photo: Array, spot: Spot) -> list[object] | None:
         light = light_of(photo, spot.x, spot.y, 2.9 * spot.diameter)
