@@ -126,10 +126,14 @@ def spoiled(
         return classify(model, [Path(folder)])
 
 
-def adapted(model: Path | str, pictures: list[Path], work: Path, seed: int = 0) -> Path:
-    write(work / "own.csv", ("path", "label"), [(picture, picture.parent.name) for picture in pictures])
+def before_and_after(
+    model: Path | str, own: list[Path], pictures: list[Path], work: Path, seed: int = 0
+) -> list[dict[str, Any]]:
+    """Of adapting on `own`, among the other pictures."""
+    for name, cells in [("own", own), ("rest", [cell for cell in pictures if cell not in own])]:
+        write(work / f"{name}.csv", ("path", "label"), [(cell, cell.parent.name) for cell in cells])
     leukos("train", work / "own.csv", "--from", model, "--seed", seed, "-o", work / "adapted.safetensors")
-    return work / "adapted.safetensors"
+    return [evaluate(used, work / "rest.csv") for used in (model, work / "adapted.safetensors")]
 
 
 def unshown_row(model: Path | str, cells: Path, withheld: str, work: Path) -> list[str]:
@@ -137,10 +141,8 @@ def unshown_row(model: Path | str, cells: Path, withheld: str, work: Path) -> li
     pictures = pictures_in(cells, "*/[!.]*")
     shown = [picture for picture in pictures if picture.parent.name in set(NORMAL) - {withheld}]
     own = random.Random(0).sample(shown, ADAPTED_ON)
-    write(work / "rest.csv", ("path", "label"), [(cell, cell.parent.name) for cell in pictures if cell not in own])
     columns = []
-    for used in (model, adapted(model, own, work)):
-        results = evaluate(used, work / "rest.csv")
+    for results in before_and_after(model, own, pictures, work):
         of_class = results["classes"][NORMAL.index(withheld)]
         right, unnamed = (of_class["named_as"][name] / of_class["images"] for name in (NORMAL.index(withheld), -1))
         shares = [of_class["recall"], right, abs(1 - right - unnamed), results["abnormal_named_normal"]]
@@ -150,10 +152,8 @@ def unshown_row(model: Path | str, cells: Path, withheld: str, work: Path) -> li
 
 def adaptation_row(model: Path | str, pictures: list[Path], work: Path, seed: int) -> list[float]:
     """Errors before and after, among the cells that were not adapted on."""
-    shuffled = random.Random(seed).sample(pictures, len(pictures))
-    write(work / "rest.csv", ("path", "label"), [(cell, cell.parent.name) for cell in shuffled[ADAPTED_ON:]])
-    models = (model, adapted(model, shuffled[:ADAPTED_ON], work, seed))
-    return [1 - evaluate(used, work / "rest.csv")["accuracy"] for used in models]
+    own = random.Random(seed).sample(pictures, len(pictures))[:ADAPTED_ON]
+    return [1 - results["accuracy"] for results in before_and_after(model, own, pictures, work, seed)]
 
 
 def measure(smears: Path, pbc: Path, work: Path, parts: list[str]) -> None:

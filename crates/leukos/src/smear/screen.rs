@@ -141,14 +141,19 @@ impl Screen {
 
     /// The logarithm of each class's odds: by the network, by the measures, and by how common it is.
     pub fn scores(&self, classes: &[String], logits: &[f32], measures: Measures) -> Vec<f32> {
-        let prior = |class: &str| match class {
+        let terms = self.norms.evidence(classes, measures).into_iter().zip(logits).zip(classes);
+        terms
+            .map(|((evidence, logit), class)| evidence + logit / self.temperature + self.prior(class))
+            .collect()
+    }
+
+    fn prior(&self, class: &str) -> f32 {
+        let frequency = match class {
             IMMATURE | ERYTHROBLAST => -self.rarity,
             "lymphocyte" => self.abundance,
             _ => 0.0,
         };
-        let prior = |class: &str| prior(class) + self.amends.get(class).unwrap_or(&0.0);
-        let terms = self.norms.evidence(classes, measures).into_iter().zip(logits).zip(classes);
-        terms.map(|((evidence, logit), class)| evidence + logit / self.temperature + prior(class)).collect()
+        frequency + self.amends.get(class).unwrap_or(&0.0)
     }
 }
 

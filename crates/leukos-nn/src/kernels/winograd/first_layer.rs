@@ -121,21 +121,7 @@ pub fn forward(
             let pixels = at_once.min(geometry.raw.width - first);
             let sums = workspace.outputs.resized(pixels * layout.outputs);
             if let Some(fixed) = fixed {
-                let product = Product {
-                    c_row: layout.outputs,
-                    ..windows(geometry, (fixed.layout, true), geometry.stride, row_len, pixels)
-                };
-                for (point, row) in points.chunks(len).enumerate() {
-                    let factors = [&row[first * product.a_row..], fixed.matrix(point).0];
-                    let units = Units { values: &row[len / 2..], step: 0 };
-                    product.run_fixed(
-                        level,
-                        factors,
-                        units,
-                        &mut sums[point * geometry.raw.channels..],
-                        None,
-                    );
-                }
+                multiply_fixed(level, geometry, (points, row_len), first..first + pixels, fixed, sums);
             } else {
                 let product = Product {
                     a_bundle: len,
@@ -151,6 +137,26 @@ pub fn forward(
                 _ => store::<_, SMALL_TILE>(simd, geometry, sums, tail, raw),
             });
         }
+    }
+}
+
+/// Each point's products for some pixels of a strip, from its packed rows.
+fn multiply_fixed(
+    level: Level,
+    geometry: Geometry,
+    (points, row_len): (&[f32], usize),
+    pixels: Range<usize>,
+    fixed: &fixed::Weights,
+    sums: &mut [f32],
+) {
+    let product = Product {
+        c_row: SPAN * geometry.raw.channels,
+        ..windows(geometry, (fixed.layout, true), geometry.stride, row_len, pixels.len())
+    };
+    for (point, row) in points.chunks(geometry.stride * row_len).enumerate() {
+        let factors = [&row[pixels.start * product.a_row..], fixed.matrix(point).0];
+        let units = Units { values: &row[row.len() / 2..], step: 0 };
+        product.run_fixed(level, factors, units, &mut sums[point * geometry.raw.channels..], None);
     }
 }
 

@@ -133,11 +133,11 @@ impl Outline {
         let marks = [ends[0]].into_iter().chain((1..side).map(|x| x as f32)).chain([ends[1]]);
         let starts = Vec::from_iter(marks.map(|mark| columns.partition_point(|&x| x < mark)));
         let (mut levels, mut coarse) = (vec![0; columns.len() * rows.len()], Vec::new());
-        for (levels, &y) in levels.chunks_mut(columns.len().max(1)).zip(rows) {
-            if !(ends[0]..ends[1]).contains(&on_grid(1, y)) {
+        for (levels, y) in levels.chunks_mut(columns.len().max(1)).zip(rows.iter().map(|&y| on_grid(1, y))) {
+            if !(ends[0]..ends[1]).contains(&y) {
                 continue;
             }
-            let (top, bottom, down) = between(side, on_grid(1, y));
+            let (top, bottom, down) = between(side, y);
             let [top, bottom] = [top, bottom].map(|row| &self.logits.pixels[row * side..][..side]);
             coarse.clear();
             coarse.extend(top.iter().zip(bottom).map(|(&top, &bottom)| level(mix(top, bottom, down))));
