@@ -29,6 +29,7 @@ mod segmenter;
 mod shelf;
 mod split;
 mod start;
+mod thick_film;
 mod traits;
 mod views;
 
