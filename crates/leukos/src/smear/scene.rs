@@ -29,29 +29,9 @@ pub trait Dice: RngExt {
         let (sine, cosine) = (TAU * self.random::<f32>()).sin_cos();
         [x + distance * cosine, y + distance * sine]
     }
-
-    /// Smooth noise from -1 to 1 over a square of `side` pixels, in patches about `grain` wide.
-    fn field<const N: usize>(&mut self, side: usize, grain: f32) -> Field<N> {
-        let grain = grain.max(1.0);
-        let knots =
-            Raster::from_fn((side as f32 / grain) as usize + 2, |_| [(); N].map(|()| self.within(1.0)));
-        Field { knots, grain }
-    }
 }
 
 impl Dice for Pcg64Mcg {}
-
-/// Values that are drawn on a coarse grid, and interpolated between.
-pub struct Field<const N: usize> {
-    knots: Raster<N>,
-    grain: f32,
-}
-
-impl<const N: usize> Field<N> {
-    pub fn at(&self, point: Point) -> [f32; N] {
-        self.knots.at(point.map(|place| place / self.grain))
-    }
-}
 
 /// A straight edge at `away` from a point: whether other points are on this side of it.
 pub fn edge(centre: Point, away: f32, random: &mut Pcg64Mcg) -> impl Fn(Point) -> bool + use<> {

@@ -29,7 +29,6 @@ mod segmenter;
 mod shelf;
 mod split;
 mod start;
-mod thick_film;
 mod traits;
 mod views;
 

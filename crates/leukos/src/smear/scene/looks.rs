@@ -4,7 +4,7 @@ use rand::RngExt;
 use rand_pcg::Pcg64Mcg;
 
 use super::{Dice, Pose, Scene};
-use crate::smear::raster::{Point, distance, mix, quantile};
+use crate::smear::raster::{Point, Raster, distance, mix, quantile};
 
 /// The hue that saturation is measured from: red and blue density for each unit of green.
 const USUAL_HUE: [f32; 2] = [0.6, 0.45];
@@ -56,10 +56,13 @@ impl Scene {
 
     /// Makes the nucleus uneven by up to about `strength`: in clumps, in broad patches of depth and hue, and from its rim to its middle.
     pub fn mottle(&mut self, diameter: f32, strength: f32, random: &mut Pcg64Mcg) {
+        let side = self.masks.side as f32;
         let [clumps, patches] = [0.03, 0.25].map(|usual| {
-            let (grain, most) = (usual * diameter * random.factor(1.6), strength * random.random::<f32>());
-            let field = random.field::<3>(self.masks.side, grain);
-            move |point: Point| field.at(point).map(|value| most * value)
+            let (grain, most) =
+                ((usual * diameter * random.factor(1.6)).max(1.0), strength * random.random::<f32>());
+            let field =
+                Raster::from_fn((side / grain) as usize + 2, |_| [(); 3].map(|()| random.within(most)));
+            move |point: Point| field.at(point.map(|place| place / grain))
         });
         let (doming, inward) = (strength * random.within(1.5).max(0.0), self.masks.blurred(0.08 * diameter));
         // Where green is spent, denser chromatin darkens only the other colours.
@@ -152,26 +155,6 @@ impl Scene {
             for channel in 0..3 {
                 densities[channel] += shift + cast[channel] + smearing * (grey - detail[channel]);
             }
-        });
-    }
-
-    /// Plain optics focus each colour elsewhere, and a small sensor leaves blotches of colour, most of all in dark places.
-    pub fn fringe_and_blotch(&mut self, diameter: f32, random: &mut Pcg64Mcg) {
-        let haze = self.densities.blurred(diameter * random.random_range(0.02..0.06));
-        let fringes = [1.0, 0.3, 1.0].map(|most| {
-            let away = most * 0.025 * diameter * random.random::<f32>();
-            (most * random.random::<f32>(), random.around([0.0; 2], away))
-        });
-        let grain = diameter * random.random_range(0.02..0.07);
-        let (blotches, strength) =
-            (random.field::<3>(haze.side, grain), 0.12 * self.nucleus()[1] * random.random::<f32>());
-        self.for_each(|_, [x, y], densities, _| {
-            let (blotch, strength) = (blotches.at([x, y]), strength * (0.5 + densities[1]));
-            *densities = std::array::from_fn(|channel| {
-                let (share, [right, down]) = fringes[channel];
-                let fringe = haze.at([x + right, y + down])[channel] - densities[channel];
-                densities[channel] + share * fringe + strength * blotch[channel]
-            });
         });
     }
 }

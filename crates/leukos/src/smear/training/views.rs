@@ -5,11 +5,12 @@ use rand::seq::IndexedRandom;
 use rand_pcg::Pcg64Mcg;
 
 use super::graft::Graft;
-use super::{faults, precursors, repaint, thick_film, traits};
+use super::{faults, precursors, repaint, traits};
 use crate::smear::Doubt;
 use crate::smear::classes::{ERYTHROBLAST, IMMATURE, PLATELET};
 use crate::smear::input::Centred;
 use crate::smear::model::Card;
+use crate::smear::raster::{Point, distance, mix};
 use crate::smear::scene::{Dice, Pose, Scene, edge};
 use crate::smear::specimen::{CYTOPLASM, Specimen};
 
@@ -75,12 +76,7 @@ pub fn view(
 ) -> Scene {
     let (side, core) = (centred.side, centred.side as f32 / centred.width);
     let centre = [(); 2].map(|()| (side - 1) as f32 / 2.0 + random.within(0.08 * core));
-    let shrunken = varied
-        && !matches!(making, Making::Basophil)
-        && matches!(fault, None | Some(Doubt::Blurred | Doubt::BlastLike | Doubt::Immature))
-        && ![PLATELET, ERYTHROBLAST].contains(&class)
-        && random.random::<f32>() < 0.1;
-    let step = random.factor(1.22) * if shrunken { 0.95 } else { 1.0 };
+    let step = random.factor(1.22);
     let pose = Pose::random(cell.centre(), centre, step, 1.12, random);
     let whole = cell.extent(CYTOPLASM);
     let diameter = (whole.1 / step).clamp(0.8 * core, 1.6 * core);
@@ -102,15 +98,12 @@ pub fn view(
             faults::small_lymphocyte(cell, side, pose, core, random)
         }
         _ if varied && class != PLATELET && random.random::<f32>() < 0.2 => {
-            thick_film::contracted(cell, side, pose, whole, random)
+            contracted(cell, side, pose, whole, random)
         }
         _ => Scene::of(cell, side, pose),
     };
     if varied && class == "neutrophil" && fault.is_none() && random.random_bool(0.05) {
         repaint::part_lobes(&mut scene, centre, diameter, random);
-    }
-    if shrunken {
-        thick_film::unspread(&mut scene, class, fault, diameter, random);
     }
     if let Making::Basophil = making {
         traits::granulate(&mut scene, diameter, random);
@@ -137,9 +130,6 @@ pub fn view(
     scene.restain(diameter, random);
     spoil_focus(&mut scene, random);
     scene.rephotograph(diameter, random);
-    if random.random::<f32>() < 0.25 {
-        scene.fringe_and_blotch(diameter, random);
-    }
     match random.random_range(0..20) {
         0..4 if !needs_surroundings => {
             scene.crop(centre, diameter * if fault == Some(Doubt::Doublet) { 1.4 } else { 1.05 }, random)
@@ -148,4 +138,19 @@ pub fn view(
         _ => {}
     }
     scene
+}
+
+/// Less spread, as in the thick part of a film, so that the nucleus fills more of the cell.
+fn contracted(
+    cell: Specimen,
+    side: usize,
+    pose: Pose,
+    (centre, diameter): (Point, f32),
+    random: &mut Pcg64Mcg,
+) -> Scene {
+    let swelling = random.random_range(0.1..0.35);
+    Scene::warped(cell, side, pose.step(), |point| {
+        let source = pose.source(point);
+        mix(source, centre, swelling * (1.0 - (2.0 * distance(source, centre) / diameter).powi(4)).max(0.0))
+    })
 }
