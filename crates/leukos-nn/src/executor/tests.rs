@@ -224,9 +224,9 @@ fn a_pool_runs_images_of_any_size_from_many_threads() {
     assert!(pool.logits(3, 3, &[0.0; 27]).is_err(), "an odd size does not fit its upsampled half");
 }
 
-fn agrees_at_each_side(layers: impl IntoIterator<Item = Layer>, sides: [usize; 4]) {
+fn agrees_at_each_side(layers: impl IntoIterator<Item = Layer>, built_for: usize, sides: [usize; 4]) {
     let square = |side| Shape { height: side, width: side, channels: 3 };
-    let description = Description::sequence(square(4), layers);
+    let description = Description::sequence(square(built_for), layers);
     let (network, weights, ..) = example(&description, 1);
     let pool = Pool::new(network);
     for side in sides {
@@ -239,12 +239,12 @@ fn a_pool_stores_its_weights_anew_where_a_size_takes_another_algorithm() {
     let layers =
         [Layer::convolution("a", 512, 1), Layer::convolution("b", 16, 3), Layer::convolution("c", 2, 1)];
     // Over 64 pixels, 512 channels go through Winograd's transforms.
-    agrees_at_each_side(layers, [4, 9, 10, 3]);
+    agrees_at_each_side(layers, 2, [4, 9, 10, 3]);
 }
 
 #[test]
 fn a_pool_transforms_its_weights_anew_where_a_size_takes_other_tiles() {
-    agrees_at_each_side([Layer::convolution("a", 16, 1), Layer::convolution("b", 128, 3)], [4, 6, 8, 9]);
+    agrees_at_each_side([Layer::convolution("a", 16, 1), Layer::convolution("b", 128, 3)], 4, [4, 6, 8, 9]);
 }
 
 #[test]
